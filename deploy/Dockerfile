@@ -1,0 +1,25 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t lockside .
+FROM rust:1.95-slim-bookworm AS build
+WORKDIR /build
+COPY Cargo.toml Cargo.lock build.rs ./
+# Cargo refuses a manifest whose benchmarks are missing, although they are not built.
+COPY benches benches
+COPY lua lua
+COPY proto proto
+COPY src src
+RUN cargo build --release --locked --bin lockside
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /build/target/release/lockside /usr/local/bin/
+# A new volume mounted here takes this owner and mode.
+RUN install -d -o 65532 -g 65532 -m 0750 /run/lockside
+# Numeric, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532
+ENV LOCKSIDE_LISTEN=unix:/run/lockside/lockside.sock \
+    LOCKSIDE_SERVER=unix:/run/lockside/lockside.sock \
+    LOCKSIDE_LOG_FORMAT=json
+# Not readiness: a restart during a Redis outage would erase the leases that the server could restore.
+HEALTHCHECK --interval=10s --timeout=5s CMD ["lockside", "health", "--live"]
+ENTRYPOINT ["lockside"]
+CMD ["serve"]
