@@ -1,0 +1,74 @@
+package example;
+
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.net.URI;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import redis.clients.jedis.JedisPooled;
+import redis.clients.jedis.params.SetParams;
+
+/** Answers lines of "THREAD HELPER METHOD [KEY [EXPIRE]]", for tests/test_migration.py. */
+public final class KeyLockShell {
+  private KeyLockShell() {}
+
+  /** The kind of helper that people migrate from. */
+  private record RedisKeyLock(JedisPooled redis) implements KeyLock {
+    private static final String UNLOCK =
+        "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
+
+    private static String owner() {
+      return "host:" + Thread.currentThread().getName();
+    }
+
+    @Override
+    public boolean getLock(String key, int expireSeconds) {
+      var params = SetParams.setParams().nx();
+      return redis.set(key, owner(), expireSeconds > 0 ? params.ex(expireSeconds) : params) != null;
+    }
+
+    @Override
+    public boolean unlock(String key) {
+      return redis.eval(UNLOCK, List.of(key), List.of(owner())).equals(1L);
+    }
+
+    @Override
+    public long getTimeOut() {
+      return 0;
+    }
+  }
+
+  public static void main(String[] args) throws Exception {
+    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    Map<String, ExecutorService> threads = new HashMap<>();
+    try (var lockside = new Lockside(args[0]);
+        var redis = new JedisPooled(URI.create(args[1]))) {
+      KeyLock old = new RedisKeyLock(redis);
+      KeyLock adapter = new LocksideKeyLock(lockside, "host", Duration.ofMillis(200));
+      var helpers = Map.of("old", old, "new", adapter, "both", new BothLocks(old, adapter));
+      for (String line = input.readLine(); line != null; line = input.readLine()) {
+        String[] words = line.split(" ");
+        KeyLock helper = helpers.get(words[1]);
+        Callable<Object> call =
+            switch (words[2]) {
+              case "getLock" -> () -> helper.getLock(words[3], Integer.parseInt(words[4]));
+              case "unlock" -> () -> helper.unlock(words[3]);
+              case "getTimeOut" -> helper::getTimeOut;
+              default -> throw new IllegalArgumentException(line);
+            };
+        var thread =
+            threads.computeIfAbsent(
+                words[0], name -> Executors.newSingleThreadExecutor(task -> new Thread(task, name)));
+        System.out.println(thread.submit(call).get());
+      }
+    } finally {
+      threads.values().forEach(ExecutorService::shutdownNow);
+    }
+  }
+}
