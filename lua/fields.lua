@@ -1,0 +1,78 @@
+-- The shard's hash, read through a cache and written once at the end. Redis does not undo a
+-- script that fails halfway; this way such a script has changed nothing.
+
+local Fields = {}
+do
+  local key = KEYS[1]
+  local values = {}  -- false: known to be absent
+  local changed = {}
+  local CHUNK = 4000 -- unpack fails near 8,000 values
+
+  function Fields.prefetch(names, from)
+    if #names < from then return end
+    local found = redis.call('HMGET', key, unpack(names, from))
+    for i = 1, #found do values[names[from + i - 1]] = found[i] end
+  end
+
+  function Fields.get(field)
+    local value = values[field]
+    if value == nil then
+      value = redis.call('HGET', key, field)
+      values[field] = value
+    end
+    return value
+  end
+
+  -- A value of false deletes the field.
+  function Fields.set(field, value)
+    values[field] = value
+    changed[field] = true
+  end
+
+  -- One step through the hash: the next cursor and some fields' names.
+  function Fields.scan(cursor, pattern, count)
+    local step = redis.call('HSCAN', key, cursor, 'MATCH', pattern, 'COUNT', count)
+    local found, names = step[2], {}
+    for i = 1, #found, 2 do
+      if values[found[i]] == nil then values[found[i]] = found[i + 1] end
+      names[#names + 1] = found[i]
+    end
+    return step[1], names
+  end
+
+  function Fields.count()
+    return redis.call('HLEN', key)
+  end
+
+  -- Writes at once, unless Redis is out of memory. It checks only a script's first write.
+  function Fields.try_write(field, value)
+    local reply = redis.pcall('HSET', key, field, value)
+    if type(reply) ~= 'table' then return true end
+    if reply.err:find('OOM', 1, true) then return false end
+    error(reply)
+  end
+
+  local function call_in_chunks(command, arguments)
+    for from = 1, #arguments, CHUNK do
+      redis.call(command, key, unpack(arguments, from, math.min(from + CHUNK - 1, #arguments)))
+    end
+  end
+
+  function Fields.flush()
+    -- Some HDEL always goes first: a full Redis lets it pass, and after it every other write.
+    -- It never empties the hash, because meta stays.
+    local deletes, writes, deleted, written = { '' }, {}, 1, 0
+    for field in pairs(changed) do
+      local value = values[field]
+      if value then
+        writes[written + 1], writes[written + 2] = field, value
+        written = written + 2
+      else
+        deleted = deleted + 1
+        deletes[deleted] = field
+      end
+    end
+    call_in_chunks('HDEL', deletes)
+    call_in_chunks('HSET', writes)
+  end
+end

@@ -1,0 +1,34 @@
+//! Exit statuses, after sysexits.h, and what to do about each error.
+
+use std::{io, process::ExitCode};
+
+use super::output::{complain, printable};
+use crate::Error;
+
+const USAGE: u8 = 64;
+pub const UNAVAILABLE: u8 = 69;
+pub const LOST: u8 = 74;
+pub const HELD: u8 = 75;
+const NOT_ALLOWED: u8 = 77;
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let (status, advice) = match error.downcast_ref::<Error>() {
+        None => (1, ""),
+        Some(Error::Held(_)) => (HELD, "Wait for it with --wait, or see its queue with `lockside inspect`."),
+        Some(Error::Lost) => (LOST, "Stop the work that it guards, and acquire the lock again."),
+        Some(Error::Invalid(_)) => (USAGE, "See --help."),
+        Some(Error::Denied(_)) => {
+            (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
+        }
+        Some(Error::Overloaded(_) | Error::Recovering(_)) => (UNAVAILABLE, "Try again in a few seconds."),
+        Some(Error::Unavailable(_)) => (
+            UNAVAILABLE,
+            "Check --server and the TLS flags, and the server's log. `lockside dev` starts a server.",
+        ),
+    };
+    complain(format!("{}\n{advice}", printable(&format!("{error:#}"))).trim_end());
+    status.into()
+}

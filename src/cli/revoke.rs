@@ -1,0 +1,70 @@
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use super::{
+    connect::{Connection, answer},
+    inspect::inspect,
+    output::{print, print_json},
+};
+use crate::proto::RevokeRequest;
+
+/// Take a lock away from a holder. It is told to stop, and the lock is free once it has
+#[derive(Args)]
+#[command(group = ArgGroup::new("whom").required(true))]
+#[command(
+    after_help = "Examples:\n  lockside revoke backup 1798620000123456\n  lockside revoke backup --all"
+)]
+pub struct Revoke {
+    /// The lock's name
+    name: String,
+    /// The holder's fencing token, from `lockside inspect`
+    #[arg(group = "whom")]
+    fencing_token: Option<i64>,
+    /// Revoke each present holder
+    #[arg(long, group = "whom")]
+    all: bool,
+    /// Free the lock now, although the holder may still be working
+    #[arg(long)]
+    force: bool,
+    /// Print the revoked tokens as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Revoke {
+    pub async fn run(self) -> Result<ExitCode> {
+        let client = self.connection.client()?;
+        let tokens = match self.fencing_token {
+            Some(token) => vec![token],
+            None => inspect(&client, &self.name)
+                .await?
+                .holders
+                .iter()
+                .map(|holder| holder.fencing_token)
+                .collect(),
+        };
+        let mut revoked = Vec::new();
+        for fencing_token in tokens {
+            let request = RevokeRequest { name: self.name.clone(), fencing_token, force: self.force };
+            if answer(client.stub().revoke(request)).await?.revoked {
+                revoked.push(fencing_token);
+            }
+        }
+        if self.json {
+            print_json(&json!({ "revoked": revoked }))?;
+        } else if self.all && revoked.is_empty() {
+            print("nobody holds the lock")?;
+        } else {
+            revoked.iter().try_for_each(|token| print(format!("revoked {token}")))?;
+        }
+        if !self.all && revoked.is_empty() {
+            bail!("no holder has that token; `lockside inspect` shows the present ones");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,72 @@
+//! A second process that stands between `run` or `dev` and their command.
+//!
+//! A process that is frozen or killed with SIGKILL cannot stop its children, so the supervisor
+//! does: it takes orders over a pipe, and ends the command when its time is up or the pipe closes.
+
+mod descendants;
+mod order;
+mod terminal;
+mod watchdog;
+
+use std::{ffi::OsString, os::fd::AsRawFd, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result};
+use nix::{
+    fcntl::{FcntlArg, FdFlag, fcntl},
+    sys::signal::Signal,
+};
+pub use order::Order;
+use tokio::{
+    io::AsyncWriteExt,
+    net::unix::pipe,
+    process::{Child, Command},
+};
+pub use watchdog::Supervise;
+
+use super::exit::LOST;
+
+pub const PASSED_ON: [Signal; 8] = {
+    use Signal::*;
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT]
+};
+
+pub struct Supervisor {
+    process: Child,
+    orders: pipe::Sender,
+}
+
+impl Supervisor {
+    /// `notice` is the time from SIGTERM to SIGKILL. The command inherits what `prepare` sets.
+    pub fn start(command: &[OsString], notice: Duration, prepare: impl FnOnce(&mut Command)) -> Result<Self> {
+        descendants::adopt_orphans()?;
+        let (reader, writer) = std::io::pipe()?;
+        fcntl(&reader, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        // The link still works when an upgrade has replaced the file during a long wait.
+        let program =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut process = Command::new(program);
+        process.arg0("lockside").arg("supervise").arg(reader.as_raw_fd().to_string());
+        process.arg(notice.as_millis().to_string()).arg(nix::unistd::getpgrp().to_string());
+        // In a group of its own, it outlives a signal to the whole job.
+        prepare(process.arg("--").args(command).process_group(0));
+        let process = process.spawn().context("cannot start the supervising process")?;
+        Ok(Self { process, orders: pipe::Sender::from_owned_fd(writer.into())? })
+    }
+
+    pub async fn send(&mut self, order: &Order) {
+        // If the supervisor has exited, `wait` says so.
+        let _ = self.orders.write_all(format!("{order}\n").as_bytes()).await;
+    }
+
+    /// The command's status, once it and all its descendants are gone. Cancel-safe.
+    pub async fn wait(&mut self) -> Result<ExitCode> {
+        match self.process.wait().await?.code() {
+            Some(code) => Ok((code as u8).into()),
+            None => {
+                descendants::kill_all();
+                super::output::complain("the supervising process was killed, so the command was too");
+                Ok(LOST.into())
+            }
+        }
+    }
+}

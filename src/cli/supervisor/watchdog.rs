@@ -1,0 +1,217 @@
+//! The supervisor's own side.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{BufRead, BufReader, ErrorKind},
+    os::{fd::RawFd, unix::process::CommandExt},
+    process::{Command, ExitCode},
+    sync::mpsc::{Receiver, SyncSender, sync_channel},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use nix::{
+    errno::Errno,
+    sys::{
+        signal::{SigSet, Signal, killpg},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    unistd::{Pid, close},
+};
+
+use super::{Order, PASSED_ON, descendants, order::clock, terminal::Terminal};
+use crate::cli::{exit::LOST, output::complain};
+
+const KILL_INTERVAL: Duration = Duration::from_millis(5);
+
+#[derive(Args)]
+pub struct Supervise {
+    orders: RawFd,
+    notice_ms: u64,
+    job: i32,
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+enum Event {
+    Order(Order),
+    Child(WaitStatus),
+    NoChildren,
+}
+
+impl Supervise {
+    pub fn run(self) -> Result<ExitCode> {
+        let pipe = File::open(format!("/dev/fd/{}", self.orders))
+            .context("this command is internal to `run` and `dev`")?;
+        close(self.orders)?;
+        let mut orders = BufReader::new(pipe).lines().map_while(|line| Order::parse(&line.ok()?));
+        let notice = Duration::from_millis(self.notice_ms);
+        // The command starts only under a deadline that is still ahead.
+        let kill_at = match orders.next() {
+            Some(Order::KillAt(time)) if clock()? < time => time,
+            _ => return Ok(LOST.into()),
+        };
+        descendants::adopt_orphans()?;
+
+        SigSet::empty().thread_set_mask()?;
+        let child = Command::new(&self.command[0]).args(&self.command[1..]).process_group(0).spawn();
+        // `run` passes these on itself, and one sent to every process must not end this one.
+        SigSet::from_iter(PASSED_ON.into_iter().chain([Signal::SIGTTOU, Signal::SIGTSTP])).thread_block()?;
+        let command = match child {
+            Ok(child) => Pid::from_raw(child.id() as i32),
+            Err(error) => {
+                complain(format!(
+                    "cannot run {:?}: {error}. Check its path and permissions",
+                    self.command[0]
+                ));
+                return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }.into());
+            }
+        };
+
+        let (sender, events) = sync_channel(64);
+        let to_main = sender.clone();
+        thread::spawn(move || {
+            orders.chain([Order::Stop]).try_for_each(|order| to_main.send(Event::Order(order)).ok())
+        });
+        thread::spawn(move || reap(&sender));
+        let job = Pid::from_raw(self.job);
+        let terminal = Terminal::new(job, command);
+        terminal.lend_if_interactive();
+        Watchdog {
+            command,
+            job,
+            terminal,
+            notice,
+            kill_at,
+            ending: false,
+            suspended: false,
+            status: None,
+            reason: None,
+        }
+        .watch(&events)
+    }
+}
+
+fn reap(events: &SyncSender<Event>) {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WUNTRACED)) {
+            Ok(status) => drop(events.send(Event::Child(status))),
+            Err(Errno::ECHILD) => return drop(events.send(Event::NoChildren)),
+            Err(_) => {}
+        }
+    }
+}
+
+struct Watchdog {
+    /// Its process id, which is also its group's.
+    command: Pid,
+    job: Pid,
+    terminal: Terminal,
+    notice: Duration,
+    kill_at: Duration,
+    /// SIGTERM has gone out, and nothing moves `kill_at` any more.
+    ending: bool,
+    /// The job was suspended on the command's behalf.
+    suspended: bool,
+    status: Option<u8>,
+    /// Why the command was stopped. It is told last, as standard error may be a full pipe.
+    reason: Option<&'static str>,
+}
+
+impl Watchdog {
+    fn watch(mut self, events: &Receiver<Event>) -> Result<ExitCode> {
+        loop {
+            let now = clock()?;
+            let term_at = self.kill_at.saturating_sub(self.notice);
+            if !self.ending && now >= term_at {
+                self.lose(now, "the lock could not be renewed in time");
+            }
+            if now >= self.kill_at {
+                self.signal_all(Signal::SIGKILL);
+            }
+            let next = if self.ending { self.kill_at } else { term_at };
+            match events.recv_timeout(next.saturating_sub(now).max(KILL_INTERVAL)) {
+                Ok(Event::Order(order)) => self.obey(order, clock()?),
+                Ok(Event::Child(status)) if status.pid() == Some(self.command) => {
+                    self.on_status(status, clock()?)
+                }
+                Ok(Event::NoChildren) => {
+                    // Where orphans are not adopted, some may be left in the group.
+                    let _ = killpg(self.command, Signal::SIGKILL);
+                    if let Some(reason) = self.reason {
+                        complain(format!(
+                            "{reason}, so the command was stopped. The server's log may say why"
+                        ));
+                    }
+                    return Ok(self.status.unwrap_or(LOST).into());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order, now: Duration) {
+        match order {
+            Order::KillAt(time) if !self.ending => {
+                self.kill_at = time;
+                // A job with no shell above it cannot be suspended, and is plainly still running.
+                if self.suspended {
+                    self.resume();
+                }
+            }
+            Order::KillAt(_) => {}
+            Order::Signal(Signal::SIGCONT) => self.resume(),
+            Order::Signal(signal) => drop(killpg(self.command, signal)),
+            Order::Lost => self.lose(now, "the lock was revoked or has run out"),
+            Order::Stop => self.end(now),
+        }
+    }
+
+    fn on_status(&mut self, status: WaitStatus, now: Duration) {
+        let code = match status {
+            WaitStatus::Exited(_, code) => code,
+            WaitStatus::Signaled(_, signal, _) => 128 + signal as i32,
+            WaitStatus::Stopped(_, Signal::SIGTTIN | Signal::SIGTTOU) if self.terminal.lend() => {
+                return self.resume();
+            }
+            WaitStatus::Stopped(_, signal) if signal != Signal::SIGSTOP && self.terminal.exists() => {
+                self.suspended = killpg(self.job, signal).is_ok();
+                return;
+            }
+            _ => return,
+        };
+        self.status.get_or_insert(code as u8);
+        // Whatever it left running would go on without the lock.
+        self.end(now);
+    }
+
+    fn resume(&mut self) {
+        self.suspended = false;
+        self.terminal.lend_if_interactive();
+        let _ = killpg(self.command, Signal::SIGCONT);
+    }
+
+    fn lose(&mut self, now: Duration, why: &'static str) {
+        if !self.ending {
+            self.status = Some(LOST);
+            self.end(now);
+            self.reason = Some(why);
+        }
+    }
+
+    fn end(&mut self, now: Duration) {
+        if !std::mem::replace(&mut self.ending, true) {
+            self.kill_at = self.kill_at.min(now + self.notice);
+            self.signal_all(Signal::SIGTERM);
+            let _ = killpg(self.command, Signal::SIGCONT);
+        }
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        let _ = killpg(self.command, signal);
+        descendants::signal(signal, Some(self.command));
+    }
+}

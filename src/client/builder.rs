@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{self, ClientTlsConfig, Endpoint},
+};
+
+use super::{Client, Error};
+
+/// A silent server is given up on within twice this.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A connection that sends the client's token, for the generated stubs.
+pub type Channel = InterceptedService<transport::Channel, Bearer>;
+
+/// Adds the bearer token, if any, to each call.
+#[derive(Clone)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}
+
+/// The settings of a [`Client`].
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// use lockside::client::{Certificate, Client, ClientTlsConfig};
+///
+/// let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(std::fs::read("ca.pem")?));
+/// let client = Client::builder("locks.example.com:7470").tls(tls).token(std::env::var("TOKEN")?).build()?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct Builder {
+    address: String,
+    tls: Option<ClientTlsConfig>,
+    token: Option<String>,
+    patience: Duration,
+}
+
+impl Builder {
+    pub(super) fn new(address: String) -> Self {
+        Self { address, tls: None, token: None, patience: Duration::from_secs(30) }
+    }
+
+    /// Connects over TLS.
+    pub fn tls(self, tls: ClientTlsConfig) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Sends this bearer token.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// How long a call is repeated while the server or Redis is away: 30 s unless set. An acquire
+    /// with a longer `wait` goes on for that long, and a pause after a failover is always waited out.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Checks the settings; it connects at the first call. It needs a Tokio runtime.
+    pub fn build(self) -> Result<Client, Error> {
+        let invalid = || {
+            Error::Invalid(format!(
+                "the server's address must be HOST:PORT or unix:PATH, not {:?}",
+                self.address
+            ))
+        };
+        let mut endpoint = if self.address.starts_with("unix:") {
+            Endpoint::from_shared(self.address.clone()).map_err(|_| invalid())?
+        } else {
+            let scheme = if self.tls.is_some() { "https" } else { "http" };
+            let endpoint =
+                Endpoint::from_shared(format!("{scheme}://{}", self.address)).map_err(|_| invalid())?;
+            endpoint.uri().port().ok_or_else(invalid)?;
+            match self.tls {
+                Some(tls) => endpoint.tls_config(tls).map_err(|error| {
+                    let cause = std::error::Error::source(&error).map(ToString::to_string);
+                    Error::Invalid(format!("the TLS settings are not usable: {}", cause.unwrap_or_default()))
+                })?,
+                None => endpoint,
+            }
+        };
+        endpoint = endpoint
+            .connect_timeout(PING_INTERVAL)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_INTERVAL);
+        let header =
+            self.token.map(|token| AsciiMetadataValue::try_from(format!("Bearer {token}"))).transpose();
+        let mut header = header.map_err(|_| Error::Invalid("the token must be printable ASCII".into()))?;
+        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        Ok(Client::start(InterceptedService::new(endpoint.connect_lazy(), Bearer(header)), self.patience))
+    }
+}

@@ -1,0 +1,98 @@
+use std::{sync::Arc, time::Instant};
+
+use tokio::time::timeout_at;
+
+use super::{Client, Error, belief::Belief};
+
+/// A held lock. It renews itself, and is released when dropped.
+///
+/// Dropping sends the release in the background, so a program that exits right afterwards should
+/// call [`release`](Self::release), or the lock stays taken until its ttl ends.
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct Guard {
+    pub(super) client: Client,
+    pub(super) belief: Arc<Belief>,
+    pub(super) name: String,
+    pub(super) token: u64,
+    pub(super) release_on_drop: bool,
+}
+
+impl Guard {
+    /// The lock's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The fencing token: greater than that of every earlier grant of this lock.
+    pub fn token(&self) -> u64 {
+        self.token
+    }
+
+    /// The lease's id. Whoever has it can extend and release the lease.
+    pub fn lease_id(&self) -> &str {
+        &self.belief.lease_id
+    }
+
+    /// Until when the lock is certainly held if no renewal gets through; `None` once it is lost.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.belief.deadline().map(Into::into)
+    }
+
+    /// Whether the lock is certainly held at this moment. Once false, it stays false.
+    pub fn is_held(&self) -> bool {
+        self.deadline().is_some()
+    }
+
+    /// Waits until the deadline is no longer `known`, and returns the new one. Cancel-safe.
+    pub async fn deadline_after(&self, known: Instant) -> Option<Instant> {
+        loop {
+            let changed = self.belief.changed.notified();
+            match self.deadline() {
+                Some(deadline) if deadline == known => drop(timeout_at(deadline.into(), changed).await),
+                other => return other,
+            }
+        }
+    }
+
+    /// Completes when the lock is lost: it was revoked, or its deadline has come. Cancel-safe.
+    pub async fn lost(&self) {
+        let mut deadline = self.deadline();
+        while let Some(known) = deadline {
+            deadline = self.deadline_after(known).await;
+        }
+    }
+
+    /// Releases the lock, and fails with [`Error::Lost`] if it had been lost before.
+    /// Cancel-safe: if dropped halfway, the release goes on in the background.
+    pub async fn release(mut self) -> Result<(), Error> {
+        let was_held = self.belief.end();
+        let outcome = self.client.release(self.lease_id()).await;
+        self.release_on_drop = false;
+        if was_held { outcome.map(drop) } else { Err(Error::Lost) }
+    }
+
+    /// Stops renewing without releasing, and returns the lease's id.
+    pub fn detach(mut self) -> String {
+        self.release_on_drop = false;
+        self.lease_id().into()
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if self.release_on_drop {
+            self.belief.end();
+            let (client, belief) = (self.client.clone(), self.belief.clone());
+            self.client.0.runtime.spawn(async move { client.release(&belief.lease_id).await });
+        }
+    }
+}
+
+impl std::fmt::Debug for Guard {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Guard")
+            .field("name", &self.name)
+            .field("token", &self.token)
+            .finish_non_exhaustive()
+    }
+}

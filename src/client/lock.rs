@@ -1,0 +1,108 @@
+use std::time::Duration;
+
+use super::Guard;
+use crate::proto::{AcquireRequest, Mode};
+
+/// Which lock to take, and on what terms. By default it is exclusive, has the server's default
+/// ttl, and is waited for without limit.
+///
+/// ```
+/// use std::time::Duration;
+/// use lockside::Lock;
+///
+/// let nightly = Lock::new("reports/nightly").try_once().min_hold(Duration::from_secs(300));
+/// let one_of_eight = Lock::new("partner-api").semaphore(8).wait(Duration::from_secs(5));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Lock {
+    pub(super) request: AcquireRequest,
+    pub(super) wait: Option<Duration>,
+}
+
+/// A span too long for protobuf becomes the longest there is.
+pub(super) fn to_proto(span: Duration) -> prost_types::Duration {
+    const LONGEST_SECONDS: u64 = 315_576_000_000;
+    prost_types::Duration {
+        seconds: span.as_secs().min(LONGEST_SECONDS) as i64,
+        nanos: span.subsec_nanos() as i32,
+    }
+}
+
+impl Lock {
+    /// The lock of this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { request: AcquireRequest { name: name.into(), ..AcquireRequest::default() }, wait: None }
+    }
+
+    /// How long the lock stays taken after this process dies or loses touch.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.request.ttl = Some(to_proto(ttl));
+        self
+    }
+
+    /// Gives up with [`Error::Held`](super::Error::Held) after this long in the queue.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = Some(wait);
+        self
+    }
+
+    /// Does not queue.
+    pub fn try_once(self) -> Self {
+        self.wait(Duration::ZERO)
+    }
+
+    /// Holds it together with any number of other shared holders.
+    pub fn shared(mut self) -> Self {
+        (self.request.mode, self.request.max_holders) = (Mode::Shared.into(), 0);
+        self
+    }
+
+    /// Holds it as one of at most `max_holders`.
+    pub fn semaphore(mut self, max_holders: u32) -> Self {
+        self.request.mode = Mode::Semaphore.into();
+        self.request.max_holders = max_holders.try_into().unwrap_or(i32::MAX);
+        self
+    }
+
+    /// Keeps the lock taken for this long after the grant, even once it is released.
+    pub fn min_hold(mut self, min_hold: Duration) -> Self {
+        self.request.min_hold = Some(to_proto(min_hold));
+        self
+    }
+
+    /// What others see as the holder.
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.request.owner = owner.into();
+        self
+    }
+
+    /// Something else that others see, such as a leader's address.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.request.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Re-enters the exclusive lock that `parent` holds.
+    pub fn within(mut self, parent: &Guard) -> Self {
+        self.request.parent_lease_id = parent.lease_id().into();
+        self
+    }
+
+    /// The request, with a secret that makes repeating it safe.
+    pub(super) fn into_repeatable(self) -> AcquireRequest {
+        AcquireRequest { retry_secret: format!("{:032x}", rand::random::<u128>()), ..self.request }
+    }
+}
+
+impl From<&str> for Lock {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl From<String> for Lock {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}

@@ -1,0 +1,172 @@
+//! Renews all of a client's leases over one Heartbeat stream.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::{
+    Channel,
+    belief::{Belief, deadline_of},
+};
+use crate::{
+    limits::ITEMS_PER_MESSAGE,
+    proto::{HeartbeatRequest, HeartbeatResponse, lock_service_client::LockServiceClient},
+};
+
+/// The first renewal comes early, as only then does the server report a loss unasked.
+const FIRST_RENEWAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// Leases that are due this close together share a request.
+const SLOT: Duration = Duration::from_millis(10);
+
+/// Each lease is in one place: the schedule, or a request that has not been answered.
+pub struct Renewer {
+    stub: LockServiceClient<Channel>,
+    newcomers: mpsc::UnboundedReceiver<Weak<Belief>>,
+    origin: Instant,
+    schedule: BTreeMap<Instant, Vec<Renewal>>,
+    unanswered: VecDeque<(Instant, Vec<Renewal>)>,
+    followed: HashMap<Arc<str>, Weak<Belief>>,
+    sequence: i64,
+}
+
+struct Renewal {
+    belief: Weak<Belief>,
+    /// Its key in `followed`, from its first renewal on.
+    id: Option<Arc<str>>,
+}
+
+impl Renewer {
+    /// It renews what is sent to it, until that is dropped or lost.
+    pub fn start(channel: Channel) -> mpsc::UnboundedSender<Weak<Belief>> {
+        let (sender, newcomers) = mpsc::unbounded_channel();
+        let renewer = Self {
+            stub: LockServiceClient::new(channel),
+            newcomers,
+            origin: Instant::now(),
+            schedule: BTreeMap::new(),
+            unanswered: VecDeque::new(),
+            followed: HashMap::new(),
+            sequence: 0,
+        };
+        tokio::spawn(renewer.run());
+        sender
+    }
+
+    async fn run(mut self) {
+        while let Some(first) = self.next_request().await {
+            let (requests, outgoing) = mpsc::unbounded_channel();
+            let _ = requests.send(first);
+            if let Ok(responses) = self.stub.heartbeat(UnboundedReceiverStream::new(outgoing)).await {
+                let mut responses = responses.into_inner();
+                loop {
+                    tokio::select! {
+                        biased;
+                        response = responses.message() => match response {
+                            Ok(Some(response)) => self.hear(response),
+                            _ => break,
+                        },
+                        request = self.next_request() => match request {
+                            Some(request) => drop(requests.send(request)),
+                            None => return,
+                        },
+                    }
+                }
+            }
+            // All are renewed on the next stream at once, so that it reports their loss too.
+            let unanswered = self.unanswered.drain(..).flat_map(|(_, renewals)| renewals);
+            let all = unanswered.chain(std::mem::take(&mut self.schedule).into_values().flatten()).collect();
+            self.schedule.insert(self.origin, all);
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    fn plan(&mut self, renewal: Renewal, at: Instant) {
+        let slot = at - Duration::from_nanos(((at - self.origin).as_nanos() % SLOT.as_nanos()) as u64);
+        self.schedule.entry(slot).or_default().push(renewal);
+    }
+
+    /// `None` once the client is gone. Cancel-safe.
+    async fn next_request(&mut self) -> Option<HeartbeatRequest> {
+        let mut newcomers = Vec::new();
+        loop {
+            let due = self.schedule.keys().next().copied();
+            if due.is_some_and(|due| due <= Instant::now()) {
+                match self.take_due() {
+                    Some(request) => return Some(request),
+                    None => continue,
+                }
+            }
+            tokio::select! {
+                count = self.newcomers.recv_many(&mut newcomers, ITEMS_PER_MESSAGE) => if count == 0 {
+                    return None;
+                },
+                () = sleep_until(due.unwrap_or(self.origin)), if due.is_some() => {}
+            }
+            let now = Instant::now();
+            for belief in newcomers.drain(..) {
+                if let Some(deadline) = belief.upgrade().and_then(|belief| belief.deadline()) {
+                    self.plan(Renewal { belief, id: None }, now + FIRST_RENEWAL.min((deadline - now) / 3));
+                }
+            }
+        }
+    }
+
+    fn take_due(&mut self) -> Option<HeartbeatRequest> {
+        let mut slot = self.schedule.first_entry()?;
+        let rest = slot.get().len().saturating_sub(ITEMS_PER_MESSAGE);
+        let mut renewals = if rest == 0 { slot.remove() } else { slot.get_mut().split_off(rest) };
+        let mut lease_ids = Vec::new();
+        renewals.retain_mut(|renewal| {
+            let Some(belief) = renewal.belief.upgrade().filter(|belief| belief.deadline().is_some()) else {
+                renewal.id.iter().for_each(|id| drop(self.followed.remove(id)));
+                return false;
+            };
+            if renewal.id.is_none() {
+                let id = renewal.id.insert(belief.lease_id.as_str().into());
+                self.followed.insert(id.clone(), renewal.belief.clone());
+            }
+            lease_ids.push(belief.lease_id.clone());
+            true
+        });
+        if renewals.is_empty() {
+            return None;
+        }
+        self.unanswered.push_back((Instant::now(), renewals));
+        self.sequence += 1;
+        Some(HeartbeatRequest { lease_ids, sequence: self.sequence })
+    }
+
+    fn hear(&mut self, response: HeartbeatResponse) {
+        for id in &response.lost_lease_ids {
+            if let Some(belief) = self.followed.get(id.as_str()).and_then(Weak::upgrade) {
+                belief.end();
+            }
+        }
+        // Responses come in the order of the requests; sequence 0 answers none.
+        let Some((asked, renewals)) = self.unanswered.pop_front_if(|_| response.sequence != 0) else {
+            return;
+        };
+        let renewed: HashMap<_, _> =
+            response.renewed.iter().map(|lease| (lease.id.as_str(), deadline_of(lease, asked))).collect();
+        let now = Instant::now();
+        for renewal in renewals {
+            let mut again_at = now + RETRY_INTERVAL;
+            if let Some(belief) = renewal.belief.upgrade()
+                && let Some(&deadline) = renewed.get(belief.lease_id.as_str())
+            {
+                belief.renew(deadline);
+                again_at = asked + (deadline - asked) / 3;
+            }
+            self.plan(renewal, again_at);
+        }
+    }
+}

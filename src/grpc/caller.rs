@@ -1,0 +1,62 @@
+//! Who is calling, and what they may do.
+
+use std::sync::Arc;
+
+use tokio::{sync::watch, time::Instant};
+use tonic::Request;
+
+use super::{
+    Core,
+    auth::{Policy, Rights, Role, TokenHash, hash_token},
+};
+use crate::model::{Details, Error, Name, Result};
+
+/// The other end of a connection.
+#[derive(Default)]
+pub struct Peer {
+    pub address: String,
+    /// For requests that give neither an owner nor labels.
+    pub default_details: Details,
+    pub certificate_names: Vec<String>,
+}
+
+/// The sender of one call or stream. Rights are looked up at each use, so that a change to the
+/// auth file reaches streams that are already open.
+#[derive(Clone)]
+pub struct Caller {
+    pub peer: Arc<Peer>,
+    pub received: Instant,
+    token: Option<TokenHash>,
+    policy: Option<watch::Receiver<Arc<Policy>>>,
+}
+
+impl Core {
+    pub(super) fn caller<T>(&self, request: &Request<T>) -> Caller {
+        let header = self.policy.as_ref().and_then(|_| request.metadata().get("authorization"));
+        let token = header.map(|header| {
+            let bearer = header.to_str().ok().and_then(|header| header.split_once(' '));
+            // A header of another form stands for the empty token, which no auth file may have.
+            hash_token(
+                bearer
+                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                    .map_or("", |(_, token)| token.trim()),
+            )
+        });
+        let peer = request.extensions().get::<Arc<Peer>>().cloned().unwrap_or_default();
+        Caller { peer, received: Instant::now(), token, policy: self.policy.clone() }
+    }
+}
+
+impl Caller {
+    /// `None` on a server without an auth file.
+    pub fn rights(&self) -> Result<Option<Arc<Rights>>> {
+        let identify = |policy: &watch::Receiver<Arc<Policy>>| {
+            policy.borrow().identify(self.token.as_ref(), &self.peer.certificate_names)
+        };
+        self.policy.as_ref().map(identify).transpose()
+    }
+
+    pub fn check(&self, role: Role, name: &Name) -> Result<(), Error> {
+        self.rights()?.map_or(Ok(()), |rights| rights.check(role, name))
+    }
+}

@@ -1,0 +1,90 @@
+//! Turns the model's types into responses.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use tokio::time::Instant;
+
+use super::Core;
+use crate::{
+    lock::Beat,
+    model::{Holder, HolderState, Lease, LockState, Mode, Waiter},
+    proto,
+};
+
+pub fn duration(span: Duration) -> prost_types::Duration {
+    prost_types::Duration { seconds: span.as_secs() as i64, nanos: span.subsec_nanos() as i32 }
+}
+
+fn timestamp(micros: u64) -> Option<prost_types::Timestamp> {
+    Some((UNIX_EPOCH + Duration::from_micros(micros)).into())
+}
+
+fn mode(mode: Mode) -> i32 {
+    match mode {
+        Mode::Exclusive => proto::Mode::Exclusive.into(),
+        Mode::Shared => proto::Mode::Shared.into(),
+        Mode::Semaphore(_) => proto::Mode::Semaphore.into(),
+    }
+}
+
+fn holder(holder: &Holder) -> proto::Holder {
+    let state = match holder.state {
+        HolderState::Active => proto::HolderState::Active,
+        HolderState::Revoked => proto::HolderState::Revoked,
+        HolderState::Lingering => proto::HolderState::Lingering,
+    };
+    proto::Holder {
+        owner: holder.details.owner(),
+        labels: holder.details.labels(),
+        fencing_token: holder.token as i64,
+        acquire_time: timestamp(holder.acquired_us),
+        expire_time: timestamp(holder.ends_us),
+        state: state.into(),
+    }
+}
+
+fn waiter(waiter: &Waiter) -> proto::Waiter {
+    proto::Waiter {
+        owner: waiter.details.owner(),
+        mode: mode(waiter.mode),
+        enqueue_time: timestamp(waiter.since_us),
+    }
+}
+
+pub fn lock_state(state: &LockState) -> proto::LockState {
+    let limit = |holder: &Holder| match holder.mode {
+        Mode::Semaphore(limit) => Some(limit as i32),
+        _ => None,
+    };
+    proto::LockState {
+        name: state.name.as_str().into(),
+        mode: state.holders.first().map_or(0, |holder| mode(holder.mode)),
+        max_holders: state.holders.iter().filter_map(limit).min().unwrap_or(0),
+        holders: state.holders.iter().map(holder).collect(),
+        waiter_count: state.waiter_count as i32,
+        waiters: state.waiters.iter().map(waiter).collect(),
+    }
+}
+
+impl Core {
+    /// `elapsed` and `expires_in` add up to no more than the time from `received` to the deadline,
+    /// even if the deadline has passed by `now`.
+    pub(super) fn lease(&self, lease: &Lease, received: Instant, now: Instant) -> proto::Lease {
+        proto::Lease {
+            id: self.ids.encode(&lease.id),
+            name: lease.id.name.as_str().into(),
+            fencing_token: lease.token as i64,
+            expires_in: Some(duration(lease.deadline - now)),
+            elapsed: Some(duration(now.min(lease.deadline) - received)),
+        }
+    }
+
+    pub(super) fn beat(&self, beat: &Beat, sequence: i64, received: Instant) -> proto::HeartbeatResponse {
+        let now = Instant::now();
+        proto::HeartbeatResponse {
+            sequence,
+            renewed: beat.renewed.iter().map(|lease| self.lease(lease, received, now)).collect(),
+            lost_lease_ids: beat.lost.iter().map(|id| self.ids.encode(id)).collect(),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `lockside.v1.PipelineService`.
+//!
+//! A task of its own drives a stream's calls, so that a waiter still claims its turn, and holds
+//! up nobody, when its client has stopped reading. Once too many replies lie unread the task
+//! stops taking requests, and HTTP/2's flow control passes that on to the client.
+
+use std::collections::{HashMap, hash_map::Entry};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    stream::{self, AbortHandle, Abortable, FuturesUnordered},
+};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::Instant,
+};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Api, Responses, caller::Caller, inbound::check_count};
+use crate::{
+    limits::{ITEMS_PER_MESSAGE, PIPELINE_OPEN_CALLS},
+    lock::Grant,
+    model::{Error, Lease, Result},
+    proto::{self, pipeline_call, pipeline_reply, pipeline_service_server::PipelineService},
+};
+
+/// A call that is done. A grant stays unreported, and so withdrawable, until it is written out.
+struct Finished {
+    id: i64,
+    received: Instant,
+    outcome: Result<Outcome>,
+}
+
+enum Outcome {
+    Acquired(Grant),
+    Released(bool),
+    Extended(Lease),
+}
+
+type Replies = mpsc::Sender<Result<Vec<Finished>, Status>>;
+
+#[tonic::async_trait]
+impl PipelineService for Api {
+    type PipelineStream = Responses<proto::PipelineResponse>;
+
+    async fn pipeline(
+        &self,
+        request: Request<Streaming<proto::PipelineRequest>>,
+    ) -> Result<Response<Self::PipelineStream>, Status> {
+        self.serve(&self.tallies.pipeline, request, |caller, requests| async move {
+            let (api, (replies, mut finished)) = (self.clone(), mpsc::channel(1));
+            tokio::spawn(self.clone().drive(caller, requests, replies, self.sessions.take()?));
+            let finished = stream::poll_fn(move |task| finished.poll_recv(task));
+            Ok(finished.map(move |calls| Ok(api.response(calls?))).boxed())
+        })
+        .await
+    }
+}
+
+impl Api {
+    fn response(&self, calls: Vec<Finished>) -> proto::PipelineResponse {
+        use pipeline_reply::Result::{Acquire, Extend, Failure, Release};
+        let now = Instant::now();
+        let reply = |Finished { id, received, outcome }| {
+            let lease = |lease: Lease| Some(self.lease(&lease, received, now));
+            let result = match outcome {
+                Ok(Outcome::Acquired(grant)) => {
+                    Acquire(proto::AcquireResponse { lease: lease(grant.report()) })
+                }
+                Ok(Outcome::Released(released)) => Release(proto::ReleaseResponse { released }),
+                Ok(Outcome::Extended(renewed)) => Extend(proto::ExtendResponse { lease: lease(renewed) }),
+                Err(error) => Failure(error.into()),
+            };
+            proto::PipelineReply { id, result: Some(result) }
+        };
+        proto::PipelineResponse { replies: calls.into_iter().map(reply).collect() }
+    }
+
+    async fn perform(
+        &self,
+        caller: &Caller,
+        request: Option<pipeline_call::Request>,
+        received: Instant,
+    ) -> Result<Outcome> {
+        match request {
+            Some(pipeline_call::Request::Acquire(request)) => {
+                let tally = self.tallies.acquire.start(received);
+                tally.finish(self.take(caller, request).await).map(Outcome::Acquired)
+            }
+            Some(pipeline_call::Request::Release(request)) => {
+                let tally = self.tallies.release.start(received);
+                tally.finish(self.end(caller, request).await).map(Outcome::Released)
+            }
+            Some(pipeline_call::Request::Extend(request)) => {
+                let tally = self.tallies.extend.start(received);
+                tally.finish(self.renew(caller, request).await).map(Outcome::Extended)
+            }
+            _ => Err(Error::bad_field("request", "must be set")),
+        }
+    }
+
+    async fn drive(
+        self,
+        caller: Caller,
+        mut requests: Streaming<proto::PipelineRequest>,
+        replies: Replies,
+        _quota: OwnedSemaphorePermit,
+    ) {
+        let (api, caller) = (&self, &caller);
+        let mut running = FuturesUnordered::new();
+        // For each open call, how to cancel it if it is an acquire.
+        let mut open = HashMap::<i64, Option<AbortHandle>>::new();
+        let mut done = Vec::<Finished>::new();
+        let (mut reading, mut last_word) = (true, None);
+        let mut closing = std::pin::pin!(self.locks.closing.cancelled());
+        while reading || !running.is_empty() || !done.is_empty() {
+            let request = tokio::select! {
+                biased;
+                () = replies.closed() => return,
+                Some(first) = running.next() => {
+                    let more = std::iter::from_fn(|| running.next().now_or_never().flatten());
+                    done.extend([first].into_iter().chain(more).inspect(|call: &Finished| drop(open.remove(&call.id))));
+                    continue;
+                }
+                Ok(slot) = replies.reserve(), if !done.is_empty() => {
+                    let rest = done.split_off(done.len().min(ITEMS_PER_MESSAGE));
+                    slot.send(Ok(std::mem::replace(&mut done, rest)));
+                    continue;
+                }
+                () = &mut closing, if reading => Err(Error::ShuttingDown.into()),
+                request = requests.message(), if reading && done.len() < ITEMS_PER_MESSAGE => request,
+            };
+            let calls = match request {
+                Ok(Some(request)) => request.calls,
+                Err(status) if !self.locks.closing.is_cancelled() => {
+                    return drop(replies.send(Err(status)).await);
+                }
+                end => {
+                    (reading, last_word) = (false, end.err());
+                    continue;
+                }
+            };
+            if let Err(error) = check_count("calls", calls.len()) {
+                return drop(replies.send(Err(error.into())).await);
+            }
+            let received = Instant::now();
+            for proto::PipelineCall { id, request } in calls {
+                let is_acquire = matches!(request, Some(pipeline_call::Request::Acquire(_)));
+                // Waiting acquires may fill the stream; the releases that they wait for must not starve.
+                let is_full = open.len() >= PIPELINE_OPEN_CALLS * if is_acquire { 1 } else { 2 };
+                let mut refuse = |error| done.push(Finished { id, received, outcome: Err(error) });
+                match (request, open.entry(id)) {
+                    (Some(pipeline_call::Request::Cancel(true)), Entry::Occupied(call)) => {
+                        call.get().iter().for_each(AbortHandle::abort);
+                    }
+                    (Some(pipeline_call::Request::Cancel(_)), _) => {}
+                    (_, Entry::Occupied(_)) => {
+                        refuse(Error::bad_field("id", "must be distinct among the stream's open calls"))
+                    }
+                    _ if is_full => {
+                        refuse(Error::over_limit("open calls on one pipeline", PIPELINE_OPEN_CALLS))
+                    }
+                    (request, Entry::Vacant(slot)) => {
+                        let (cancel, cancelled) = AbortHandle::new_pair();
+                        slot.insert(is_acquire.then_some(cancel));
+                        let call = Abortable::new(api.perform(caller, request, received), cancelled);
+                        running.push(call.map(move |outcome| Finished {
+                            id,
+                            received,
+                            outcome: outcome.unwrap_or(Err(Error::Cancelled)),
+                        }));
+                    }
+                }
+            }
+        }
+        if let Some(status) = last_word {
+            let _ = replies.send(Err(status)).await;
+        }
+    }
+}

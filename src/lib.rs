@@ -1,0 +1,33 @@
+//! Lockside is a gRPC lock service that keeps its locks in Redis, and keeps them exclusive when
+//! Redis restarts, fails over or loses its data.
+//!
+//! Applications want [`Client`]. With `default-features = false` the crate is nothing more.
+//! The other modules are the server; they are public for its tests, and not a stable interface.
+
+pub mod client;
+pub mod limits;
+pub mod proto;
+
+pub use client::{Client, Error, Guard, Lock};
+
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod grpc;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod lock;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod metrics;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod model;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod server;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod store;

@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. No message ever holds a lease id, a retry secret or a password.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    LockHeld(String),
+    #[error("the lease has ended or was revoked: stop the work that it guards")]
+    LeaseLost,
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    Overloaded(String),
+    #[error("no trusted Redis primary answered, so the outcome is unknown: repeat the call")]
+    RedisDown,
+    #[error(
+        "Redis may have lost data, so grants are paused for another {:.1} s: repeat the call",
+        .0.as_secs_f64()
+    )]
+    Recovering(Duration),
+    #[error("the server is shutting down: repeat the call")]
+    ShuttingDown,
+    #[error("{0}")]
+    BadCredentials(&'static str),
+    #[error("{0}")]
+    NotAllowed(String),
+    #[error("the call was cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// The name that the API gives this error.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::LockHeld(_) => "LOCK_HELD",
+            Self::LeaseLost => "LEASE_LOST",
+            Self::BadRequest(_) => "BAD_REQUEST",
+            Self::Overloaded(_) => "OVERLOADED",
+            Self::RedisDown => "REDIS_DOWN",
+            Self::Recovering(_) => "RECOVERING",
+            Self::ShuttingDown => "SHUTTING_DOWN",
+            Self::BadCredentials(_) => "BAD_CREDENTIALS",
+            Self::NotAllowed(_) => "NOT_ALLOWED",
+            Self::Cancelled => "CANCELLED",
+        }
+    }
+
+    /// Whether Redis is away or paused, which passes without the caller's help.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::RedisDown | Self::Recovering(_))
+    }
+
+    pub fn bad_field(field: &str, rule: impl std::fmt::Display) -> Self {
+        Self::BadRequest(format!("{field} {rule}"))
+    }
+
+    pub fn over_limit(what: &str, limit: impl std::fmt::Display) -> Self {
+        Self::Overloaded(format!("too many {what}: the limit is {limit}"))
+    }
+}

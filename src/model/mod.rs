@@ -1,0 +1,13 @@
+//! Names, terms, lease ids and errors: checked once, then trusted.
+
+mod error;
+mod lease;
+mod name;
+mod state;
+mod terms;
+
+pub use error::{Error, Result};
+pub use lease::{Ending, Key, Lease, LeaseId, LeaseIds, LeaseKey};
+pub use name::Name;
+pub use state::{Holder, HolderState, LockState, Waiter};
+pub use terms::{Details, Mode, Request, Terms, Ttls};

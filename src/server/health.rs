@@ -1,0 +1,63 @@
+//! Liveness, readiness and metrics. Liveness never depends on Redis: restarting the server would
+//! erase the leases that it remembers.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use prometheus_client::encoding::text::encode;
+use tokio::{net::TcpListener, sync::watch};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{
+    lock::Locks,
+    proto::{lock_service_server, pipeline_service_server},
+};
+
+const SERVICES: [&str; 2] = [lock_service_server::SERVICE_NAME, pipeline_service_server::SERVICE_NAME];
+
+pub async fn report(reporter: &HealthReporter, ready: bool) {
+    let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in SERVICES {
+        reporter.set_service_status(service, status).await;
+    }
+}
+
+pub async fn keep_reporting(reporter: HealthReporter, mut ready: watch::Receiver<bool>) {
+    loop {
+        let is_ready = *ready.borrow_and_update();
+        report(&reporter, is_ready).await;
+        if ready.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Ends health's Watch streams, which would otherwise hold up the shutdown.
+pub async fn retire(mut reporter: HealthReporter) {
+    for service in SERVICES.into_iter().chain([""]) {
+        reporter.clear_service_status(service).await;
+    }
+}
+
+pub async fn serve_http(listener: TcpListener, locks: Arc<Locks>) {
+    let registry = Arc::new(locks.metrics.registry());
+    let readyz = async move || match *locks.store.ready().borrow() && !locks.closing.is_cancelled() {
+        true => (StatusCode::OK, "ready\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+    };
+    let metrics = async move || {
+        let mut text = String::new();
+        encode(&mut text, &registry)
+            .map(|()| ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    let routes = Router::new()
+        .route("/livez", get(async || "alive\n"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics));
+    let _ = axum::serve(listener, routes).await;
+}

@@ -1,0 +1,165 @@
+//! The running server: its listeners, its services and its shutdown.
+
+mod connection;
+mod health;
+mod listener;
+mod log;
+mod reload;
+mod settings;
+mod tls;
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+pub use settings::{Listen, RedisFlags, ServerFlags, read};
+use tokio::{net::TcpListener, sync::mpsc, task::JoinSet, time::timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::Routes;
+use tonic_health::server::{HealthReporter, health_reporter};
+use tracing::{info, warn};
+
+use self::listener::{Doorway, Listener};
+use crate::{
+    grpc::{Api, auth::Policy},
+    limits::{MESSAGE_BYTES, STREAMS_PER_CONNECTION},
+    lock::Locks,
+    metrics::Metrics,
+    proto::{
+        DESCRIPTORS, lock_service_server::LockServiceServer, pipeline_service_server::PipelineServiceServer,
+    },
+    store,
+};
+
+/// Together these notice a frozen client within 13 s, and so stop its KeepAlive.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(8);
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+const ACCEPT_QUEUE: usize = 128;
+
+/// A server whose settings are checked and whose addresses are bound.
+pub struct Server {
+    locks: Arc<Locks>,
+    api: Api,
+    listeners: Vec<Listener>,
+    http: Option<TcpListener>,
+    tls: Option<tls::Tls>,
+}
+
+impl Server {
+    /// `new_redis` says that this Redis is known never to have held a lock.
+    pub async fn bind(redis: &RedisFlags, flags: &ServerFlags, new_redis: bool) -> Result<Self> {
+        let (ttls, access) = (flags.ttls()?, redis.access()?);
+        flags.check_exposure()?;
+        let tls = tls::follow(flags)?;
+        let policy = flags.auth_file.clone().map(|path| {
+            let whose = format!("--auth-file {}", path.display());
+            let load = move |files: &[Vec<u8>]| {
+                let text =
+                    str::from_utf8(&files[0]).with_context(|| format!("{whose} must be saved as UTF-8"))?;
+                Policy::parse(text).context(whose.clone())
+            };
+            reload::follow("the auth file", vec![("--auth-file", path)], load)
+        });
+        let policy = policy.transpose()?;
+
+        let mut listeners = Vec::new();
+        for listen in &flags.listen {
+            listeners.push(Listener::bind(listen, flags.socket_mode).await?);
+        }
+        let http = match flags.http_listen {
+            Some(address) => Some(
+                TcpListener::bind(address)
+                    .await
+                    .with_context(|| format!("cannot listen on --http-listen {address}"))?,
+            ),
+            None => None,
+        };
+        if ttls.default > ttls.grace {
+            warn!(
+                "--default-ttl is above --grace: a lease that long outlives a loss of Redis's data only if its server does"
+            );
+        }
+        let settings =
+            store::Settings { access, namespace: flags.namespace.clone(), grace: ttls.grace, new_redis };
+        let locks = Locks::new(settings, Arc::new(Metrics::default()));
+        let api = Api::new(locks.clone(), flags.namespace.clone(), ttls, policy);
+        Ok(Self { locks, api, listeners, http, tls })
+    }
+
+    pub fn addresses(&self) -> Vec<Listen> {
+        self.listeners.iter().filter_map(|listener| listener.address().ok()).collect()
+    }
+
+    pub fn ready(&self) -> tokio::sync::watch::Receiver<bool> {
+        self.locks.store.ready()
+    }
+
+    async fn routes(&self) -> Result<(Routes, HealthReporter)> {
+        let (reporter, health) = health_reporter();
+        health::report(&reporter, false).await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes =
+            Routes::new(LockServiceServer::new(self.api.clone()).max_decoding_message_size(MESSAGE_BYTES))
+                .add_service(
+                    PipelineServiceServer::new(self.api.clone()).max_decoding_message_size(MESSAGE_BYTES),
+                )
+                .add_service(health)
+                .add_service(reflection().build_v1()?)
+                .add_service(reflection().build_v1alpha()?);
+        Ok((routes, reporter))
+    }
+
+    /// Serves until `stop` completes, or Redis turns out to be misconfigured.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let (routes, reporter) = self.routes().await?;
+        for address in self.addresses() {
+            info!(version = env!("CARGO_PKG_VERSION"), "listening on {address}");
+        }
+        let Self { locks, listeners, http, tls, .. } = self;
+        let (admitted, connections) = mpsc::channel(ACCEPT_QUEUE);
+        let doorway = Doorway::new(tls, locks.metrics.clone(), admitted);
+        let mut until_stop: JoinSet<()> =
+            listeners.into_iter().map(|each| doorway.clone().accept_from(each)).collect();
+        until_stop.spawn(health::keep_reporting(reporter.clone(), locks.store.ready()));
+        let _http: JoinSet<()> =
+            http.map(|http| health::serve_http(http, locks.clone())).into_iter().collect();
+
+        let mut store = JoinSet::from_iter([locks.store.clone().run()]);
+        let grpc = tonic::transport::Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            // A burst of cancels is normal here, and must not cost holders their connection.
+            .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
+            .add_routes(routes)
+            .serve_with_incoming_shutdown(
+                ReceiverStream::new(connections),
+                locks.closing.clone().cancelled_owned(),
+            );
+        let mut grpc = pin!(tokio::spawn(grpc));
+        tokio::select! {
+            () = stop => {}
+            Some(trouble) = store.join_next() => anyhow::bail!("{}", trouble?),
+            ended = &mut grpc => return Ok(ended??),
+        }
+
+        info!("shutting down: waits and streams end, leases stay");
+        until_stop.shutdown().await;
+        health::report(&reporter, false).await;
+        locks.close();
+        health::retire(reporter).await;
+        let drained = async {
+            let _ = grpc.await;
+            locks.drained().await;
+        };
+        if timeout(SHUTDOWN_PATIENCE, drained).await.is_err() {
+            warn!("not waiting any longer for clients or Redis");
+        }
+        Ok(())
+    }
+}
