@@ -34,6 +34,7 @@ fn certificates(flag: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> 
 }
 
 fn config(chain: &[u8], key: &[u8], client_ca: Option<&Vec<u8>>) -> Result<ServerConfig> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and easy to build")]
     let provider = Arc::new(ring::default_provider());
     let verifier = match client_ca {
         None => WebPkiClientVerifier::no_client_auth(),

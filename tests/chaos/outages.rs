@@ -1,0 +1,153 @@
+//! Measures what clients see during each fault, with Lockside's and Redis's default settings.
+
+use std::time::{Duration, Instant};
+
+use lockside::{model::Name, proto::AcquireRequest, store::keys};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    support::{Deployment, Host, Kind, Server, ms, reason, request, until},
+    timeline,
+};
+
+const SENTINEL_DEFAULT: Duration = Duration::from_secs(30);
+const CLUSTER_DEFAULT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scenario {
+    Flush,
+    Restart,
+    Stall,
+    EndpointMoves,
+    SentinelForced,
+    SentinelCrash,
+    SentinelPartition,
+    ClusterCrash,
+    SlotMoves,
+}
+
+/// What one client saw: each outcome, from when to when, in seconds after the fault.
+pub type Trace = Vec<(String, f64, f64)>;
+
+/// Calls every 50 ms until `length` after `fault_at`. An outcome lasts until the next one.
+async fn trace(fault_at: Instant, length: Duration, call: impl AsyncFn() -> String) -> Trace {
+    let seconds = |at: Instant| (at - fault_at).as_secs_f64() - (fault_at - at).as_secs_f64();
+    let mut trace = Trace::new();
+    let mut from = Instant::now();
+    while from < fault_at + length {
+        let outcome = timeout(ms(10_000), call()).await.expect("a call was not answered");
+        sleep(ms(50)).await;
+        let until = Instant::now();
+        match trace.last_mut() {
+            Some(last) if last.0 == outcome => last.2 = seconds(until),
+            _ => trace.push((outcome, seconds(from), seconds(until))),
+        }
+        from = until;
+    }
+    trace
+}
+
+fn summary(trace: &Trace) -> String {
+    let total = |outcome: &str| trace.iter().filter(|(seen, ..)| seen == outcome).map(|(_, from, until)| until - from).sum::<f64>();
+    let failures = ["REDIS_DOWN", "RECOVERING", "LEASE_LOST"].into_iter().filter(|outcome| total(outcome) > 0.0);
+    let failures: Vec<_> = failures.map(|outcome| format!("{outcome} {:.1} s", total(outcome))).collect();
+    if failures.is_empty() { "no error".into() } else { failures.join(", ") }
+}
+
+async fn default_server(deployment: &Deployment) -> (Server, Host) {
+    let host = deployment.network.host();
+    let access = deployment.access(host);
+    let server = Server::launch(&["serve", "--redis"].into_iter().chain(access.iter().map(String::as_str)).collect::<Vec<_>>());
+    server.ready().await;
+    (server, host)
+}
+
+async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host) {
+    let slot = keys::slot_of(keys::shard_of(&Name::new("job").unwrap(), keys::CLUSTER_SHARDS));
+    let primary = deployment.owner(slot).await.unwrap_or(0);
+    let redis = &mut deployment.nodes[primary].redis;
+    match scenario {
+        Scenario::Flush => redis.run("FLUSHALL").await,
+        Scenario::Restart => {
+            redis.kill();
+            sleep(ms(1000)).await;
+            redis.restart().await;
+        }
+        Scenario::Stall => {
+            redis.freeze();
+            sleep(ms(5000)).await;
+            redis.thaw();
+        }
+        Scenario::EndpointMoves => {
+            deployment.nodes[1].redis.run("REPLICAOF NO ONE").await;
+            deployment.endpoint.point_at(deployment.nodes[1].redis.port);
+        }
+        Scenario::SentinelForced => {
+            until("the failover starts", async || deployment.sentinels[0].redis.query::<()>("SENTINEL FAILOVER locks").await.ok()).await;
+        }
+        Scenario::SentinelCrash | Scenario::ClusterCrash => redis.kill(),
+        Scenario::SentinelPartition => deployment.network.isolate([deployment.nodes[0].host, neighbour]),
+        Scenario::SlotMoves => deployment.migrate(slot, primary, (primary + 1) % 3, async {}).await.unwrap(),
+    }
+}
+
+async fn measure(scenario: Scenario, title: &str, kind: Kind, node_timeout: Duration, length_s: u64) -> String {
+    let mut deployment = Deployment::with_timeout(kind, node_timeout).await;
+    let ((server, _), (cut_off, neighbour)) = tokio::join!(default_server(&deployment), default_server(&deployment));
+    // Shared, so that new grants and the renewals of an old one meet in one shard.
+    let shared = || AcquireRequest { mode: lockside::proto::Mode::Shared.into(), ..request("job") };
+    let lease = server.take(shared()).await;
+    let cycle = async |server: &Server| {
+        let outcome = server.acquire(AcquireRequest { ttl: None, ..shared() }).await;
+        if let Ok(lease) = &outcome {
+            let _ = server.stub().release(lockside::proto::ReleaseRequest { lease_id: lease.id.clone() }).await;
+        }
+        reason(&outcome)
+    };
+    let (fault_at, length) = (Instant::now() + ms(3000), Duration::from_secs(length_s));
+    let old_primary = deployment.nodes[0].redis.port;
+    let (grants, renewals, old_side, old_writes, ()) = tokio::join!(
+        trace(fault_at, length, async || cycle(&server).await),
+        trace(fault_at, length, async || reason(&server.extend(&lease, None).await)),
+        trace(fault_at, length, async || cycle(&cut_off).await),
+        trace(fault_at, length, async || match scenario {
+            Scenario::SentinelPartition => crate::support::query(old_primary, &["SET", "probe", "1"]).await.unwrap_or("refused".into()),
+            _ => String::new(),
+        }),
+        async {
+            tokio::time::sleep_until(fault_at.into()).await;
+            strike(scenario, &mut deployment, neighbour).await;
+        },
+    );
+    assert_eq!([&grants, &renewals].map(|trace| trace.last().unwrap().0.as_str()), ["OK"; 2], "{title}: no recovery");
+    if scenario == Scenario::SentinelPartition {
+        let rows = [
+            ("Old primary: a bare SET", &old_writes),
+            ("Server cut off with it: Acquire", &old_side),
+            ("Server with the majority: Acquire", &grants),
+            ("Server with the majority: Extend", &renewals),
+        ];
+        std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/failover.svg"), timeline::draw(&rows, -3.0, length_s as f64)).unwrap();
+    }
+    format!("| {title} | {} | {} |", summary(&grants), summary(&renewals))
+}
+
+#[tokio::test]
+#[ignore = "takes two minutes; `make chaos` runs it"]
+async fn outages() {
+    use Scenario::*;
+    let five = Duration::from_secs(5);
+    let rows = futures_util::future::join_all([
+        measure(Flush, "FLUSHALL", Kind::Endpoint, five, 20),
+        measure(Restart, "Redis killed, and started 1 s later", Kind::Endpoint, five, 20),
+        measure(Stall, "Redis frozen for 5 s", Kind::Endpoint, five, 10),
+        measure(EndpointMoves, "An endpoint moves to a promoted replica", Kind::Endpoint, five, 20),
+        measure(SentinelForced, "`SENTINEL FAILOVER`", Kind::Sentinel, SENTINEL_DEFAULT, 30),
+        measure(SentinelCrash, "Sentinel, primary killed (`down-after` 30 s, the default)", Kind::Sentinel, SENTINEL_DEFAULT, 55),
+        measure(SentinelPartition, "Sentinel, primary cut off (`down-after` 5 s)", Kind::Sentinel, five, 26),
+        measure(ClusterCrash, "Cluster, primary killed (`node-timeout` 15 s, the default)", Kind::Cluster, CLUSTER_DEFAULT, 45),
+        measure(SlotMoves, "Cluster, the shard's slot is migrated", Kind::Cluster, CLUSTER_DEFAULT, 20),
+    ]);
+    println!("\n| fault | Acquire | Extend |\n|---|---|---|\n{}", rows.await.join("\n"));
+    println!("\nThe timeline is {}/failover.svg", env!("CARGO_TARGET_TMPDIR"));
+}

@@ -1,0 +1,96 @@
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use redis::{AsyncConnectionConfig, FromRedisValue, RedisResult, Value};
+
+use super::{Process, eventually, free_port};
+
+pub struct Redis {
+    pub port: u16,
+    process: Process,
+}
+
+/// One command, on a connection of its own.
+pub async fn query<T: FromRedisValue>(port: u16, words: &[&str]) -> RedisResult<T> {
+    let timeout = Some(Duration::from_secs(5));
+    let config = AsyncConnectionConfig::new().set_response_timeout(timeout).set_connection_timeout(timeout);
+    let client = redis::Client::open(("127.0.0.1", port))?;
+    let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+    redis::Cmd::new().arg(words).query_async(&mut connection).await
+}
+
+impl Redis {
+    pub async fn start(settings: &[&str]) -> Self {
+        Self::launch(&[&["save \"\"", "repl-diskless-sync-delay 0"], settings].concat(), &[]).await
+    }
+
+    pub async fn sentinel(settings: &[&str]) -> Self {
+        Self::launch(settings, &["--sentinel"]).await
+    }
+
+    /// `REDIS_SERVER` names another program, to test another version.
+    async fn launch(settings: &[&str], flags: &[&str]) -> Self {
+        let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
+        let given = settings.iter().find_map(|line| line.strip_prefix("port ")?.parse().ok());
+        let (port, process) = (given.unwrap_or_else(free_port), Process::new(&program, [&["redis.conf"], flags].concat()));
+        std::fs::write(process.path("redis.conf"), format!("port {port}\nbind 127.0.0.1\n{}\n", settings.join("\n"))).unwrap();
+        let mut redis = Self { port, process };
+        redis.restart().await;
+        redis
+    }
+
+    /// With SIGKILL. It loads its last snapshot, if there is one.
+    pub async fn restart(&mut self) {
+        self.process.start();
+        let is_up = async || match self.query::<Value>("PING").await {
+            Ok(_) => true,
+            Err(error) => error.code() == Some("NOAUTH"),
+        };
+        eventually("Redis answers", is_up).await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub async fn query<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
+        query(self.port, &command.split_whitespace().collect::<Vec<_>>()).await
+    }
+
+    pub async fn run(&self, command: &str) {
+        self.query::<Value>(command).await.unwrap_or_else(|error| panic!("{command}: {error}"));
+    }
+
+    pub async fn says(&self, command: &str, text: &str) -> bool {
+        self.query::<String>(command).await.is_ok_and(|answer| answer.contains(text))
+    }
+
+    pub async fn is_primary(&self) -> bool {
+        self.says("INFO replication", "role:master").await
+    }
+
+    pub async fn info(&self, section: &str, field: &str) -> f64 {
+        self.query::<redis::InfoDict>(&format!("INFO {section}")).await.unwrap().get(field).unwrap()
+    }
+
+    /// How many fields the one shard has, meta included.
+    pub async fn fields(&self) -> usize {
+        self.query("HLEN lockside:{default:0}").await.unwrap()
+    }
+}
+
+impl Deref for Redis {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Redis {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
