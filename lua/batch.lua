@@ -17,15 +17,23 @@ Batch.deadline,    -- the server has given up on it by then
 Batch.vouched_at,  -- no later than the start of the poll that named this primary
 Batch.token_floor, -- the highest token that the server has seen here
 Batch.pause_ms,
+Batch.silence_ms,  -- if not 0, a shard that had no call for this long may have had a successor
 Batch.present,     -- 1: the server has waiters here, or must shut out an earlier batch
 Batch.new_redis,   -- 1: this Redis is known never to have held a lock
 Batch.replid,      -- the history that the poll reached, if it could tell
 Batch.term,        -- Sentinel's config-epoch
 Batch.channels =   -- the prefix of the channels for notes
-  unpack_from('<ddddddI4BBBc0Bc0Hc0', ARGV[1])
+  unpack_from('<ddddddI4I4BBBc0Bc0Hc0', ARGV[1])
 
 -- Batch.work counts roughly in microseconds. Operations left over at this limit are sent again.
 local MAX_WORK = 1500
+
+-- Reading a crowded lock can take more than a whole batch may. The dearest read is left out of the
+-- count, or each batch would pay for it and then do a single operation.
+local dearest = 0
+function Batch.pay_once(work)
+  Batch.work, dearest = Batch.work + math.min(work, dearest), math.max(work, dearest)
+end
 
 -- An operation answers with a holder's record, one of these, or a list that starts with one.
 local Answer = {

@@ -33,6 +33,13 @@ do
       h.hold_until, h.epoch, h.attempt, h.audience, h.ttl_ms, h.limit, #h.details, h.details)
   end
 
+  function Holders.encode_all(holders)
+    if #holders == 0 then return '' end
+    local records = {}
+    for i = 1, #holders do records[i] = Holders.encode(holders[i]) end
+    return table.concat(records)
+  end
+
   -- What an Acquire asks for. `term_ms` is how long the grant lasts, which for a lock that
   -- AcquireAll only reserves is less than its ttl.
   function Holders.decode_terms(bytes)
@@ -79,8 +86,9 @@ do
   end
 
   function Holders.find(lock, key, serial)
-    for _, holder in ipairs(lock.holders) do
-      if holder.serial == serial and holder.key == key then return holder end
+    local holders = lock.holders
+    for i = 1, #holders do
+      if holders[i].serial == serial and holders[i].key == key then return holders[i] end
     end
   end
 
@@ -90,22 +98,35 @@ do
     end
   end
 
-  -- Whether the modes and limits let one more in, beside all holders but those of `own_token`.
-  function Holders.admit(lock, terms, own_token)
-    local others, limit = 0, terms.limit
-    for _, holder in ipairs(lock.holders) do
+  local function has_room(holders, lapsed, terms, own_token)
+    local others, limit, live = 0, terms.limit, #holders
+    for i = 1, live + #lapsed do
+      local holder = holders[i] or lapsed[i - live]
       if holder.token ~= own_token then
         if terms.mode == EXCLUSIVE or holder.mode ~= terms.mode then return false end
         others = others + 1
         if holder.limit < limit then limit = holder.limit end
       end
     end
+    Batch.work = Batch.work + others / 8
     return terms.mode ~= SEMAPHORE or others < limit
+  end
+
+  -- Whether the modes and limits let one more in, beside all holders but those of `own_token`.
+  function Holders.admit(lock, terms, own_token)
+    return has_room(lock.holders, lock.lapsed, terms, own_token)
+  end
+
+  -- Whether they would, once a poll has confirmed the expiries so far.
+  function Holders.admit_after_poll(lock, terms)
+    return #lock.lapsed > 0 and has_room(lock.holders, {}, terms)
   end
 
   -- How long until the next holder drops out unless it renews.
   function Holders.next_end_us(lock)
-    local soonest = 2 ^ 52
+    local POLL_US = 20000
+    local soonest = #lock.lapsed > 0 and POLL_US or 2 ^ 52
+    Batch.work = Batch.work + #lock.holders / 8
     for _, holder in ipairs(lock.holders) do
       soonest = math.min(soonest, Holders.ends(holder) - now)
     end
@@ -114,6 +135,7 @@ do
 
   -- Any holder's record, to name in a refusal.
   function Holders.sample(lock)
-    return lock.holders[1] and Holders.encode(lock.holders[1]) or ''
+    local holder = lock.holders[1] or lock.lapsed[1]
+    return holder and Holders.encode(holder) or ''
   end
 end

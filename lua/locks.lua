@@ -1,5 +1,5 @@
--- A lock's field: its holders' records end to end, oldest first, behind a head if it has a queue
--- or watchers. A lock with none of the three has no field.
+-- A lock's field: its holders' records end to end, behind a head if it has a queue or watchers.
+-- A lock with none of the three has no field.
 
 local NOBODY = ('\0'):rep(16)
 
@@ -8,10 +8,23 @@ do
   local HEAD = '<Bc16c16I4d' -- starts with 0, where a record starts with its mode
   local opened = Locks.opened
 
+  -- A lease that has run out since this primary was last vouched for may have been renewed by a
+  -- successor that was named in between. It has ended here, but stays in the way as `lapsed`
+  -- until a later poll has shown that there was no successor.
+  local function sort_in(lock, holder)
+    if Holders.ends(holder) > now then
+      lock.holders[#lock.holders + 1] = holder
+    elseif holder.marks < RELEASED and holder.expires > Batch.vouched_at then
+      lock.lapsed[#lock.lapsed + 1] = holder
+    else
+      lock.dirty, lock.news = true, true
+    end
+  end
+
   local function decode(field)
     local lock = {
-      field = field, holders = {}, first = NOBODY, last = NOBODY, waiting = 0, watched_until = 0,
-      dirty = false, news = false,
+      field = field, holders = {}, lapsed = {}, first = NOBODY, last = NOBODY, waiting = 0,
+      watched_until = 0, dirty = false, news = false,
     }
     local bytes, at = Fields.get(field) or '', 1
     if bytes:byte() == 0 then
@@ -19,42 +32,34 @@ do
       _, lock.first, lock.last, lock.waiting, lock.watched_until, at = unpack_from(HEAD, bytes)
     end
     while at <= #bytes do
-      lock.holders[#lock.holders + 1], at = Holders.decode(bytes, at)
+      local holder
+      holder, at = Holders.decode(bytes, at)
+      sort_in(lock, holder)
     end
-    Batch.work = Batch.work + 3 * #lock.holders + #bytes / 512
+    if lock.watched_until > 0 and lock.watched_until <= now then
+      lock.watched_until, lock.dirty = 0, true
+    end
+    Batch.pay_once(3 * #lock.holders + #bytes / 512)
     return lock
   end
 
-  -- Drops the holders that no longer keep the lock taken.
+  function Locks.open(field)
+    local lock = opened[field] or decode(field)
+    opened[field] = lock
+    Batch.work = Batch.work + 4 + #lock.holders / 32
+    return lock
+  end
+
+  -- Drops the holders that an operation has ended.
   function Locks.prune(lock)
     local kept = {}
     for _, holder in ipairs(lock.holders) do
       if Holders.ends(holder) > now then kept[#kept + 1] = holder end
     end
+    Batch.work = Batch.work + #kept / 8
     if #kept < #lock.holders then
       lock.holders, lock.dirty, lock.news = kept, true, true
     end
-  end
-
-  -- Returns nil if a lease has run out since this primary was last vouched for. A new primary
-  -- may have been named in between and have renewed that lease, so the expiry counts only once
-  -- a later poll has shown that there was none.
-  function Locks.open(field)
-    local lock = opened[field]
-    if not lock then
-      lock = decode(field)
-      for _, holder in ipairs(lock.holders) do
-        local lapsed = holder.marks < RELEASED and Holders.ends(holder) <= now
-        if lapsed and holder.expires > Batch.vouched_at then return nil end
-      end
-      Locks.prune(lock)
-      if lock.watched_until > 0 and lock.watched_until <= now then
-        lock.watched_until, lock.dirty = 0, true
-      end
-      opened[field] = lock
-    end
-    Batch.work = Batch.work + 4 + #lock.holders / 8
-    return lock
   end
 
   function Locks.add(lock, holder)
@@ -79,16 +84,10 @@ do
     end
   end
 
-  function Locks.encode_holders(lock)
-    local records = {}
-    for i, holder in ipairs(lock.holders) do records[i] = Holders.encode(holder) end
-    return table.concat(records)
-  end
-
   function Locks.save()
     for field, lock in pairs(opened) do
       if lock.dirty then
-        local bytes = Locks.encode_holders(lock)
+        local bytes = Holders.encode_all(lock.lapsed) .. Holders.encode_all(lock.holders)
         if lock.waiting > 0 or lock.watched_until > 0 then
           bytes = pack(HEAD, 0, lock.first, lock.last, lock.waiting, lock.watched_until) .. bytes
         end

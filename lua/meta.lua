@@ -4,7 +4,7 @@ local Meta = {}
 do
   local FORMAT_VERSION = 1
   local FORMAT = '<BddddddBBc0Bc0'
-  local EMPTY, OTHER_HISTORY, ROLLED_BACK = 1, 2, 3
+  local EMPTY, OTHER_HISTORY, ROLLED_BACK, SILENCE = 1, 2, 3, 4
   -- The queue's clock moves by at most this between two calls, so that a stall of Redis does
   -- not make every server look dead. Idle servers call once a second.
   local MAX_QUEUE_CLOCK_STEP_US = 1100000
@@ -38,6 +38,8 @@ do
         start_epoch(history, OTHER_HISTORY)
       elseif Meta.epoch < Batch.epoch then
         start_epoch(history, ROLLED_BACK)
+      elseif Batch.silence_ms > 0 and now - Meta.last_call > Batch.silence_ms * 1000 then
+        start_epoch(history, SILENCE)
       end
     else
       Meta.epoch, Meta.last_token, Meta.queue_clock, Meta.last_call = 0, 0, 0, now

@@ -115,7 +115,6 @@ do
         Queue.remove(lock, head)
       else
         local terms, own = Holders.decode_terms(head.terms), own_asker(head)
-        Batch.work = Batch.work + #lock.holders / 8
         if #lock.holders >= MAX_HOLDERS or not Holders.admit(lock, terms) then
           local delay_us = Holders.next_end_us(lock)
           if delay_us < NEAR_US then wake(lock, head, delay_us) end

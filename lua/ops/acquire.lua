@@ -63,15 +63,19 @@ do
       local holder = Queue.claim(lock, waiter, attempt, terms)
       Queue.advance(lock)
       return Holders.encode(holder)
-    elseif not waits then
-      return held(lock)
+    end
+
+    local is_next = (lock.waiting == 0 or lock.first == key) and Holders.admit_after_poll(lock, terms)
+    if not waits then
+      return is_next and Answer.AFTER_POLL or held(lock)
     elseif not waiter and lock.waiting >= MAX_WAITERS then
       return Answer.TOO_MANY_WAITERS
     elseif not waiter and not Meta.has_room() then
       return Answer.FULL
     end
+    waiter = Queue.join(lock, waiter, key, attempt, packed_terms)
     -- A call that shares a place may stand further ahead than its server thinks.
-    return queued(lock, #Queue.join(lock, waiter, key, attempt, packed_terms).askers > 1)
+    return is_next and Answer.AFTER_POLL or queued(lock, #waiter.askers > 1)
   end
 
   -- Most calls of a batch bring the same terms.
@@ -94,7 +98,6 @@ do
     end
 
     local lock = Locks.open(field)
-    if not lock then return Answer.AFTER_POLL, next_at end
     local holder = Holders.find_active(lock, key)
     if holder then return repeat_grant(lock, holder, attempt, waits == 1, terms), next_at end
     if parent ~= '' then return reenter(lock, parent, key, attempt, terms), next_at end

@@ -1,10 +1,9 @@
 -- extend: renews a lease. It goes on during a pause, so that holders outlive a failover.
 --   in:   key, serial, ttl in ms (0: that of the grant)
---   out:  the record | LOST | RECOVERING | AFTER_POLL
+--   out:  the record | LOST | RECOVERING
 Operations[3] = function(field, bytes, at)
   local key, serial, ttl_ms, next_at = unpack_from('<c16dI4', bytes, at)
   local lock = Locks.open(field)
-  if not lock then return Answer.AFTER_POLL, next_at end
   local holder = Holders.find(lock, key, serial)
   if not holder then
     local may_be_restored = Meta.paused and not Tombstones.has(key, serial)

@@ -1,15 +1,13 @@
 -- inspect: shows a lock, and can ask for a note whenever its holders change.
 --   in:   how many waiters to show, for how many ms to be told of changes
---   out:  {STATE, records, number of waiters, then (since, terms) for each one shown}
---         | RECOVERING | AFTER_POLL
+--   out:  {STATE, records, number of waiters, then (since, terms) for each one shown} | RECOVERING
 Operations[7] = function(field, bytes, at)
   local shown, watch_ms, next_at = unpack_from('<HI4', bytes, at)
   if Meta.paused then return Answer.RECOVERING, next_at end
   local lock = Locks.open(field)
-  if not lock then return Answer.AFTER_POLL, next_at end
   if watch_ms > 0 then lock.watched_until, lock.dirty = now + watch_ms * 1000, true end
 
-  local answer, key = { Answer.STATE, Locks.encode_holders(lock), 0 }, lock.first
+  local answer, key = { Answer.STATE, Holders.encode_all(lock.holders), 0 }, lock.first
   for _ = 1, math.min(shown, lock.waiting) do
     local waiter = Queue.get(key)
     if #waiter.askers == 0 then

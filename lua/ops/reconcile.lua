@@ -1,7 +1,7 @@
 -- reconcile: compares a lease that a server remembers with the shard, and writes it back if the
 -- shard has lost data since. It never removes another holder.
 --   in:   what Redis's clock would read now on the record's own scale, the record
---   out:  the record | NO if the lease has ended | LOST if it comes too late | AFTER_POLL
+--   out:  the record | NO if the lease has ended | LOST if it comes too late
 do
   local function shift(time, by)
     return time > 0 and time + by or 0
@@ -29,7 +29,6 @@ do
     local as_of, record_at = unpack_from('<d', bytes, at)
     local remembered, next_at = Holders.decode(bytes, record_at)
     local lock = Locks.open(field)
-    if not lock then return Answer.AFTER_POLL, next_at end
     local holder = Holders.find(lock, remembered.key, remembered.serial)
     if remembered.epoch ~= Meta.epoch then
       if not (holder or Meta.paused) then return Answer.LOST, next_at end

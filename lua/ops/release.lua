@@ -1,6 +1,6 @@
 -- release: ends a lease and lets the next waiter in.
 --   in:   key, serial
---   out:  YES | NO if it had ended already | AFTER_POLL
+--   out:  YES | NO if it had ended already
 do
   -- Whether the field is this running lease and nothing else, with no min_hold and no other
   -- server to tell. Then releasing it is deleting the field.
@@ -21,7 +21,6 @@ do
     end
 
     local lock = Locks.open(field)
-    if not lock then return Answer.AFTER_POLL, next_at end
     local holder = Holders.find(lock, key, serial)
     if not holder or holder.marks >= RELEASED or holder.expires <= now then
       return Answer.NO, next_at

@@ -1,11 +1,10 @@
 -- revoke: stops every lease with this token from renewing; with force, frees the lock too.
 --   in:   token, force
---   out:  YES | NO if no holder has the token | RECOVERING | AFTER_POLL
+--   out:  YES | NO if no holder has the token | RECOVERING
 Operations[6] = function(field, bytes, at)
   local token, force, next_at = unpack_from('<dB', bytes, at)
   if Meta.paused then return Answer.RECOVERING, next_at end
   local lock = Locks.open(field)
-  if not lock then return Answer.AFTER_POLL, next_at end
 
   local answer = Answer.NO
   for _, holder in ipairs(lock.holders) do

@@ -8,8 +8,7 @@ do
   local FULL_ROUND_US = 120000000
 
   local function sweep_lock(field)
-    local lock = Locks.open(field)
-    return lock and lock.dirty
+    return Locks.open(field).dirty
   end
 
   local function sweep_waiter(field)

@@ -1,10 +1,9 @@
 -- withdraw: takes back whatever a call that never reported a grant has left behind.
 --   in:   key, attempt, whether no other call can know the key
---   out:  {HELD, a holder} | RECOVERING | AFTER_POLL
+--   out:  {HELD, a holder} | RECOVERING
 Operations[4] = function(field, bytes, at)
   local key, attempt, private, next_at = unpack_from('<c16dB', bytes, at)
   local lock = Locks.open(field)
-  if not lock then return Answer.AFTER_POLL, next_at end
 
   local waiter = lock.waiting > 0 and Queue.get(key)
   if waiter then Queue.leave(lock, waiter, attempt) end

@@ -12,7 +12,7 @@ use clap::Args;
 use nix::sys::signal::{SigSet, Signal, raise};
 use tokio::{
     sync::mpsc,
-    time::{sleep, timeout},
+    time::{sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -94,7 +94,12 @@ impl Run {
         let mut is_held = true;
         loop {
             let order = tokio::select! {
+                biased;
                 status = supervisor.wait() => return status,
+                () = sleep_until((deadline - margin / 2).into()) => {
+                    supervisor.kill();
+                    return supervisor.wait().await;
+                }
                 Some(signal) = signals.recv() => Order::Signal(signal),
                 renewed = guard.deadline_after(deadline), if is_held => {
                     (is_held, deadline) = (renewed.is_some(), renewed.unwrap_or(deadline));

@@ -14,9 +14,11 @@ pub struct Belief {
     pub changed: Notify,
 }
 
-/// The deadline of a lease whose request was sent just after `asked`.
+/// The deadline of a lease whose request was sent just after `asked`, and which has just arrived.
 pub fn deadline_of(lease: &proto::Lease, asked: Instant) -> Instant {
-    asked.checked_add(span(lease.elapsed).saturating_add(span(lease.expires_in))).unwrap_or(asked)
+    // Over a wait of days, the server's clock can gain seconds on this one.
+    let elapsed = span(lease.elapsed).min(asked.elapsed());
+    asked.checked_add(elapsed.saturating_add(span(lease.expires_in))).unwrap_or(asked)
 }
 
 pub fn span(given: Option<prost_types::Duration>) -> Duration {
@@ -45,4 +47,11 @@ impl Belief {
         self.changed.notify_waiters();
         was_held
     }
+}
+
+#[test]
+fn a_fast_clock_on_the_server_does_not_lengthen_a_lease() {
+    let seconds = |seconds| Some(prost_types::Duration { seconds, nanos: 0 });
+    let lease = proto::Lease { elapsed: seconds(3600), expires_in: seconds(10), ..Default::default() };
+    assert!(deadline_of(&lease, Instant::now()) <= Instant::now() + Duration::from_secs(10));
 }

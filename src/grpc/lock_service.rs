@@ -227,8 +227,15 @@ impl Beats {
         let Some(proto::HeartbeatRequest { lease_ids, sequence }) = request else { return Ok(None) };
         let received = Instant::now();
         check_count("lease_ids", lease_ids.len())?;
-        let ids = lease_ids.into_iter().map(|id| self.api.lease_id(&self.caller, "lease_ids", &id));
-        let beat = self.heartbeat.beat(ids.collect::<Result<_>>()?).await;
+        let ids = lease_ids.into_iter().map(|id| self.api.ids.decode("lease_ids", &id));
+        let mut ids = ids.collect::<Result<Vec<_>>>()?;
+        // A prefix that the auth file has taken away must not cost the client its other leases.
+        let denied: Vec<_> = ids.extract_if(.., |id| self.caller.check(Role::Lock, &id.name).is_err()).collect();
+        if let ([], [first, ..]) = (&ids[..], &denied[..]) {
+            self.caller.check(Role::Lock, &first.name)?;
+        }
+        let mut beat = self.heartbeat.beat(ids).await;
+        beat.lost.extend(denied);
         Ok(Some(self.api.beat(&beat, sequence, received)))
     }
 }

@@ -133,7 +133,8 @@ impl Api {
             let calls = match request {
                 Ok(Some(request)) => request.calls,
                 Err(status) if !self.locks.closing.is_cancelled() => {
-                    return drop(replies.send(Err(status)).await);
+                    last_word = Some(status);
+                    break;
                 }
                 end => {
                     (reading, last_word) = (false, end.err());
@@ -141,7 +142,8 @@ impl Api {
                 }
             };
             if let Err(error) = check_count("calls", calls.len()) {
-                return drop(replies.send(Err(error.into())).await);
+                last_word = Some(error.into());
+                break;
             }
             let received = Instant::now();
             for proto::PipelineCall { id, request } in calls {
@@ -173,6 +175,8 @@ impl Api {
                 }
             }
         }
+        // The client may never read the last word, and its open calls must not wait for that.
+        drop((running, done));
         if let Some(status) = last_word {
             let _ = replies.send(Err(status)).await;
         }

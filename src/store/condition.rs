@@ -44,12 +44,15 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             ("history", "Redis has restarted, failed over or moved a slot, and may have lost leases")
         }
         Cause::RolledBack => ("rollback", "an earlier primary is back, without the latest leases"),
+        Cause::Silence => {
+            ("silence", "no server has used this Redis lately, so its address may have led to another")
+        }
     }
 }
 
 impl Board {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        for cause in [Cause::Empty, Cause::OtherHistory, Cause::RolledBack] {
+        for cause in [Cause::Empty, Cause::OtherHistory, Cause::RolledBack, Cause::Silence] {
             // A counter that starts at 0 makes the first pause visible to rate().
             metrics.pauses.get_or_create(&[("cause", explain(cause).0)]).inc_by(0);
         }

@@ -10,7 +10,7 @@ use super::{
     wire::{Op, Record},
 };
 use crate::{
-    limits::{QUEUED_CALLS, QUEUED_RENEWALS},
+    limits::{OPEN_ACQUIRES, QUEUED_CALLS, QUEUED_RENEWALS},
     model::Error,
 };
 
@@ -29,6 +29,7 @@ struct Lanes {
     ordinary: VecDeque<Job>,
     /// Leases that other servers have ended.
     endings: Vec<Record>,
+    is_stalled: bool,
 }
 
 impl Lanes {
@@ -41,10 +42,13 @@ impl Inbox {
     /// A job that is `admitted` carries on an acquire that counts against another limit already.
     pub fn push(&self, mut job: Job, admitted: bool) {
         let mut lanes = self.lanes.lock();
+        if lanes.is_stalled && !matches!(job.op, Op::Withdraw { .. }) {
+            return job.finish(Err(Error::RedisDown));
+        }
         let lane = lanes.of(&job);
         let limit = if job.is_urgent() { QUEUED_RENEWALS } else { QUEUED_CALLS };
         // Only a storm of cancels takes a lane this far.
-        if lane.len() >= limit + crate::limits::OPEN_ACQUIRES && !job.is_urgent() {
+        if lane.len() >= limit + OPEN_ACQUIRES && !job.is_urgent() {
             lane.retain(|job| !job.is_abandoned());
         }
         if lane.len() >= limit && !admitted {
@@ -53,6 +57,12 @@ impl Inbox {
         lane.push_back(job);
         drop(lanes);
         self.arrived.notify_one();
+    }
+
+    /// While Redis is silent only the probe waits for it. A caller who did too would hold up the
+    /// renewals of other shards that share its Heartbeat request.
+    pub fn set_stalled(&self, is_stalled: bool) {
+        self.lanes.lock().is_stalled = is_stalled;
     }
 
     /// Puts jobs that are not done back in front, in their order.

@@ -1,6 +1,6 @@
 //! An operation on its way to a shard, and what its caller gets back.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
@@ -139,4 +139,14 @@ impl Job {
             let _ = caller.send(result.map_err(|error| Failure { error, may_have_run: self.sent }));
         }
     }
+}
+
+/// Moves each lock's jobs up to its first, in their order, so that a crowded lock is read once.
+pub(super) fn group_by_lock(jobs: &mut [Job]) {
+    let mut ranks = HashMap::new();
+    for job in jobs.iter() {
+        let next = ranks.len();
+        ranks.entry(job.name.clone()).or_insert(next);
+    }
+    jobs.sort_by_cached_key(|job| ranks.get(&job.name).copied());
 }

@@ -89,6 +89,9 @@ impl Link {
     async fn run(&mut self, route: &Route, asking: bool, batch: &Batch, present: bool) -> RedisResult<Value> {
         self.sequence += 1;
         let Context { settings, server, channels, .. } = &*self.context;
+        // A plain URL may have led to another primary and back, and a new server cannot know. That
+        // primary would have granted nothing before its pause was over, less our last vouch.
+        let may_have_missed_a_move = self.epoch == 0 && !route.replid.is_empty();
         let header = Header {
             server: *server,
             sequence: self.sequence,
@@ -97,6 +100,7 @@ impl Link {
             vouched_at_us: self.clock.redis(route.vouched_at),
             token_floor: self.last_token,
             pause: settings.grace + VOUCH + RESTORE_MARGIN,
+            silence: if may_have_missed_a_move { settings.grace + RESTORE_MARGIN } else { Duration::ZERO },
             present,
             new_redis: settings.new_redis && self.epoch == 0,
             replid: &route.replid,

@@ -10,7 +10,7 @@ use super::{
     Context, Done, Moment, Notice,
     condition::Condition,
     inbox::Inbox,
-    job::{Job, Occasion},
+    job::{self, Job, Occasion},
     keys,
     ledger::Ledger,
     link::{Link, LinkError},
@@ -34,6 +34,9 @@ pub(super) struct Worker {
     ledger: Ledger,
     condition: Condition,
     setbacks: u32,
+    callers_lead: bool,
+    /// The script did not get through the last batch.
+    was_cut_short: bool,
     /// The sweep doubles as the probe that lets an idle server notice a loss of data.
     sweep_at: Instant,
     present_until: Instant,
@@ -57,6 +60,8 @@ impl Worker {
             inbox,
             condition: Condition::Starting,
             setbacks: 0,
+            callers_lead: false,
+            was_cut_short: false,
             sweep_at: Instant::now(),
             present_until: Instant::now(),
             session: 0,
@@ -113,11 +118,19 @@ impl Worker {
         if now >= self.sweep_at {
             jobs.push(Job::new(None, Op::Sweep));
         }
+        // A script that runs out of time leaves the last jobs undone, so the two take turns in front.
+        self.callers_lead = !self.callers_lead;
+        if self.callers_lead {
+            self.inbox.fill(jobs, BATCH_SIZE);
+        }
         jobs.extend(std::iter::from_fn(|| self.ledger.take_check(now)).take(BATCH_SIZE / 4).map(as_job));
         self.inbox.fill(jobs, BATCH_SIZE);
     }
 
     async fn deliver(&mut self, jobs: &mut Vec<Job>) {
+        if self.was_cut_short {
+            job::group_by_lock(jobs);
+        }
         let (mut batch, started) = (Batch::default(), Instant::now());
         for job in jobs.iter() {
             batch.push(job.name.as_ref(), &job.op);
@@ -125,7 +138,9 @@ impl Worker {
                 self.present_until = started + PRESENCE_AFTER_ASKING;
             }
         }
-        match self.link.exchange(&batch, self.in_doubt || started < self.present_until).await {
+        let outcome = self.link.exchange(&batch, self.in_doubt || started < self.present_until).await;
+        self.inbox.set_stalled(outcome.as_ref().is_err_and(|error| error.timed_out));
+        match outcome {
             Ok((reply, sent)) => {
                 self.context.metrics.batch_size.observe(jobs.len() as f64);
                 self.context.metrics.round_trip_seconds.observe(sent.elapsed().as_secs_f64());
@@ -157,6 +172,7 @@ impl Worker {
                 Some(answer) => self.settle(job, answer, &occasion),
             }
         }
+        self.was_cut_short = !unfinished.is_empty();
         self.put_back(unfinished, sent);
         reply.notes.into_iter().for_each(|note| self.on_note(note, &occasion));
 
@@ -248,7 +264,8 @@ impl Worker {
         }
     }
 
-    fn await_poll(&mut self, job: Job) {
+    fn await_poll(&mut self, mut job: Job) {
+        job.sent = true;
         self.awaiting_poll.get_or_insert_with(|| (Instant::now(), Vec::new())).1.push(job);
         self.context.topology.request_poll();
     }
@@ -262,7 +279,10 @@ impl Worker {
         }
         self.put_back(jobs, Instant::now());
         self.setbacks += MAX_SETBACKS / 2;
-        if error.timed_out || self.setbacks >= MAX_SETBACKS {
+        if error.timed_out {
+            self.give_up(&error.reason);
+            self.sweep_at = Instant::now();
+        } else if self.setbacks >= MAX_SETBACKS {
             self.give_up(&error.reason);
         } else {
             self.context.topology.refresh().await;

@@ -20,6 +20,7 @@ use tokio::{
     io::AsyncWriteExt,
     net::unix::pipe,
     process::{Child, Command},
+    time::timeout,
 };
 pub use watchdog::Supervise;
 
@@ -29,6 +30,8 @@ pub const PASSED_ON: [Signal; 8] = {
     use Signal::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT]
 };
+
+const SEND_PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct Supervisor {
     process: Child,
@@ -54,8 +57,13 @@ impl Supervisor {
     }
 
     pub async fn send(&mut self, order: &Order) {
-        // If the supervisor has exited, `wait` says so.
-        let _ = self.orders.write_all(format!("{order}\n").as_bytes()).await;
+        // If the supervisor has exited, `wait` says so. If it is frozen, the pipe may be full.
+        let _ = timeout(SEND_PATIENCE, self.orders.write_all(format!("{order}\n").as_bytes())).await;
+    }
+
+    /// For a supervisor that has missed its time. `wait` then ends the command.
+    pub fn kill(&mut self) {
+        let _ = self.process.start_kill();
     }
 
     /// The command's status, once it and all its descendants are gone. Cancel-safe.
@@ -64,7 +72,7 @@ impl Supervisor {
             Some(code) => Ok((code as u8).into()),
             None => {
                 descendants::kill_all();
-                super::output::complain("the supervising process was killed, so the command was too");
+                super::output::complain("the supervising process was killed or stuck, so the command was killed");
                 Ok(LOST.into())
             }
         }

@@ -71,6 +71,7 @@ impl Supervise {
             }
         };
 
+        let _last_resort = LastResort(command);
         let (sender, events) = sync_channel(64);
         let to_main = sender.clone();
         thread::spawn(move || {
@@ -92,6 +93,17 @@ impl Supervise {
             reason: None,
         }
         .watch(&events)
+    }
+}
+
+/// However the supervisor returns, a panic included, `run` will release the lock next.
+struct LastResort(Pid);
+
+impl Drop for LastResort {
+    fn drop(&mut self) {
+        // Where orphans are not adopted, some may be left in the group.
+        let _ = killpg(self.0, Signal::SIGKILL);
+        descendants::kill_all();
     }
 }
 
@@ -139,8 +151,6 @@ impl Watchdog {
                     self.on_status(status, clock()?)
                 }
                 Ok(Event::NoChildren) => {
-                    // Where orphans are not adopted, some may be left in the group.
-                    let _ = killpg(self.command, Signal::SIGKILL);
                     if let Some(reason) = self.reason {
                         complain(format!(
                             "{reason}, so the command was stopped. The server's log may say why"

@@ -37,6 +37,7 @@ pub enum Cause {
     Empty,
     OtherHistory,
     RolledBack,
+    Silence,
 }
 
 #[derive(Debug)]
@@ -148,6 +149,7 @@ impl Outcome {
                 1 => Cause::Empty,
                 2 => Cause::OtherHistory,
                 3 => Cause::RolledBack,
+                4 => Cause::Silence,
                 _ => return None,
             },
             session: items.number()?,

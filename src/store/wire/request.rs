@@ -15,6 +15,7 @@ pub struct Header<'a> {
     pub vouched_at_us: u64,
     pub token_floor: u64,
     pub pause: Duration,
+    pub silence: Duration,
     pub present: bool,
     pub new_redis: bool,
     pub replid: &'a str,
@@ -146,6 +147,7 @@ impl Batch {
             head.put_number(number);
         }
         head.put_u32_le(millis(header.pause));
+        head.put_u32_le(millis(header.silence));
         head.put_u8(header.present.into());
         head.put_u8(header.new_redis.into());
         head.put_short(header.replid.as_bytes());
