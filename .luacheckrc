@@ -3,7 +3,7 @@ std = "lua51"
 max_line_length = 110
 
 local shared = {
-  "now", "pack", "unpack_from", "MAX_WORK", "MAX_HOLDERS", "MAX_WAITERS", "NOBODY",
+  "now", "pack", "unpack_from", "MAX_HOLDERS", "MAX_WAITERS", "NOBODY",
   "EXCLUSIVE", "SEMAPHORE", "REVOKED", "RELEASED",
   "Answer", "Fields", "Holders", "Locks", "Notes", "Presence", "Queue", "Tombstones",
 }

@@ -25,14 +25,14 @@ Batch.term,        -- Sentinel's config-epoch
 Batch.channels =   -- the prefix of the channels for notes
   unpack_from('<ddddddI4I4BBBc0Bc0Hc0', ARGV[1])
 
--- Batch.work counts roughly in microseconds. Operations left over at this limit are sent again.
+-- Batch.work counts roughly in microseconds. Operations left over at the limit are sent again.
 local MAX_WORK = 1500
+Batch.limit = MAX_WORK
 
--- Reading a crowded lock can take more than a whole batch may. The dearest read is left out of the
--- count, or each batch would pay for it and then do a single operation.
-local dearest = 0
-function Batch.pay_once(work)
-  Batch.work, dearest = Batch.work + math.min(work, dearest), math.max(work, dearest)
+-- Reading a crowded lock can take more than a whole batch may. The dearest read raises the limit by
+-- its own cost and as much again, or each batch would pay for it and then do next to nothing.
+function Batch.pay_for_read(work)
+  Batch.work, Batch.limit = Batch.work + work, math.max(Batch.limit, MAX_WORK + 2 * work)
 end
 
 -- An operation answers with a holder's record, one of these, or a list that starts with one.

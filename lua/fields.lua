@@ -8,10 +8,19 @@ do
   local changed = {}
   local CHUNK = 4000 -- unpack fails near 8,000 values
 
-  function Fields.prefetch(names, from)
-    if #names < from then return end
-    local found = redis.call('HMGET', key, unpack(names, from))
-    for i = 1, #found do values[names[from + i - 1]] = found[i] end
+  -- Reads each field once: a crowded lock is large, and may be named by every operation.
+  function Fields.prefetch(names, from, to)
+    local unknown, count = {}, 0
+    for i = from, to do
+      local field = names[i]
+      if values[field] == nil then
+        count = count + 1
+        unknown[count], values[field] = field, false
+      end
+    end
+    if count == 0 then return end
+    local found = redis.call('HMGET', key, unpack(unknown))
+    for i = 1, count do values[unknown[i]] = found[i] end
   end
 
   function Fields.get(field)

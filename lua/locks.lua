@@ -39,7 +39,7 @@ do
     if lock.watched_until > 0 and lock.watched_until <= now then
       lock.watched_until, lock.dirty = 0, true
     end
-    Batch.pay_once(3 * #lock.holders + #bytes / 512)
+    Batch.pay_for_read(3 * #lock.holders + #bytes / 512)
     return lock
   end
 
@@ -87,7 +87,7 @@ do
   function Locks.save()
     for field, lock in pairs(opened) do
       if lock.dirty then
-        local bytes = Holders.encode_all(lock.lapsed) .. Holders.encode_all(lock.holders)
+        local bytes = Holders.encode_all(lock.holders) .. Holders.encode_all(lock.lapsed)
         if lock.waiting > 0 or lock.watched_until > 0 then
           bytes = pack(HEAD, 0, lock.first, lock.last, lock.waiting, lock.watched_until) .. bytes
         end

@@ -16,11 +16,14 @@ if Batch.epoch ~= Meta.epoch then
 elseif now > Batch.deadline or not Presence.check_in() then
   status = LATE
 else
-  Fields.prefetch(ARGV, 3)
-  local bytes, at, byte = ARGV[2], 1, string.byte
-  for i = 3, #ARGV do
-    answers[i - 2], at = Operations[byte(bytes, at)](ARGV[i], bytes, at + 1)
-    if Batch.work > MAX_WORK then break end
+  local READ_AHEAD = 32 -- not the whole batch, whose end may be left over
+  local arguments, bytes, at, byte = ARGV, ARGV[2], 1, string.byte
+  for i = 3, #arguments do
+    if (i - 3) % READ_AHEAD == 0 then
+      Fields.prefetch(arguments, i, math.min(i + READ_AHEAD - 1, #arguments))
+    end
+    answers[i - 2], at = Operations[byte(bytes, at)](arguments[i], bytes, at + 1)
+    if Batch.work > Batch.limit then break end
   end
   Locks.save()
 end

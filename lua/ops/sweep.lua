@@ -25,7 +25,7 @@ do
     local removed = 0
     for _, field in ipairs(fields) do
       -- What is passed over here comes up in the next round.
-      if Batch.work > 2 * MAX_WORK then break end
+      if Batch.work > 2 * Batch.limit then break end
       local sweeper = sweepers[field:sub(1, 1)]
       if sweeper and sweeper(field) then removed = removed + 1 end
     end
