@@ -10,6 +10,10 @@ pub mod proto;
 
 pub use client::{Client, Error, Guard, Lock};
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust-client.md")]
+struct ManualCompiles;
+
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod cli;

@@ -8,6 +8,7 @@ use tonic::{
 };
 
 use super::{Client, Error};
+use crate::limits::CONNECTION_WINDOW_BYTES;
 
 /// A silent server is given up on within twice this.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -92,6 +93,7 @@ impl Builder {
         };
         endpoint = endpoint
             .connect_timeout(PING_INTERVAL)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_INTERVAL);
         let header =

@@ -230,7 +230,8 @@ impl Beats {
         let ids = lease_ids.into_iter().map(|id| self.api.ids.decode("lease_ids", &id));
         let mut ids = ids.collect::<Result<Vec<_>>>()?;
         // A prefix that the auth file has taken away must not cost the client its other leases.
-        let denied: Vec<_> = ids.extract_if(.., |id| self.caller.check(Role::Lock, &id.name).is_err()).collect();
+        let denied: Vec<_> =
+            ids.extract_if(.., |id| self.caller.check(Role::Lock, &id.name).is_err()).collect();
         if let ([], [first, ..]) = (&ids[..], &denied[..]) {
             self.caller.check(Role::Lock, &first.name)?;
         }

@@ -21,7 +21,7 @@ use tracing::{info, warn};
 use self::listener::{Doorway, Listener};
 use crate::{
     grpc::{Api, auth::Policy},
-    limits::{MESSAGE_BYTES, STREAMS_PER_CONNECTION},
+    limits::{CONNECTION_WINDOW_BYTES, MESSAGE_BYTES, STREAMS_PER_CONNECTION},
     lock::Locks,
     metrics::Metrics,
     proto::{
@@ -134,6 +134,7 @@ impl Server {
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             // A burst of cancels is normal here, and must not cost holders their connection.
             .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
             .add_routes(routes)

@@ -198,6 +198,11 @@ impl Ledger {
         self.to_restore.push(lease);
     }
 
+    /// A lease can be in one batch twice, and only its first answer finds this true.
+    pub fn awaits_restoring(&self, lease: &LeaseKey, epoch: u64) -> bool {
+        self.entries.get(lease).is_some_and(|entry| !entry.gone && entry.record.epoch() != epoch)
+    }
+
     pub fn is_restoring(&self) -> bool {
         !self.to_restore.is_empty()
     }

@@ -14,7 +14,7 @@ use super::{
     keys,
     ledger::Ledger,
     link::{Link, LinkError},
-    wire::{Answer, Batch, Note, NoteKind, Op, Reply, Status},
+    wire::{Answer, Batch, Note, NoteKind, Op, Record, Reply, Status},
 };
 use crate::model::{Error, Name};
 
@@ -219,14 +219,15 @@ impl Worker {
     /// Brings the ledger up to date, and answers the caller.
     fn settle(&mut self, mut job: Job, answer: Answer, occasion: &Occasion) {
         let (now, metrics) = (occasion.sent.at, &self.context.metrics);
+        let is_restore = |record: &Record| self.ledger.awaits_restoring(&record.lease(), occasion.epoch);
         match (&job.op, &answer) {
             (Op::Release(lease), _) => self.ledger.released(lease, occasion.sent),
             (Op::Extend { lease, .. }, Answer::Lost) => self.ledger.gone(lease, job.follower.as_ref(), now),
-            (Op::Reconcile { record, .. }, Answer::Record(_)) if record.epoch() != occasion.epoch => {
+            (Op::Reconcile { record, .. }, Answer::Record(_)) if is_restore(record) => {
                 metrics.restored_leases.inc();
             }
             (Op::Reconcile { record, as_of_us }, Answer::No | Answer::Lost) => {
-                if answer == Answer::Lost && record.marks() == 0 && record.expires_us() > *as_of_us {
+                if is_restore(record) && record.marks() == 0 && record.expires_us() > *as_of_us {
                     metrics.lost_leases.inc();
                     let (lock, token) = (job.name.as_ref().map(Name::as_str), record.token());
                     warn!(lock, token, "a lease is lost: this server did not reach Redis during the pause");

@@ -127,9 +127,13 @@ impl History {
         let since = Instant::now();
         let check = async || {
             let record = self.record();
-            is_enough(record.last_granted.values().filter(|at| **at > since).count(), record.last_granted.len())
+            is_enough(
+                record.last_granted.values().filter(|at| **at > since).count(),
+                record.last_granted.len(),
+            )
         };
-        let last_events: Vec<_> = self.record().events.iter().rev().take(4).map(|(_, event)| event.clone()).collect();
+        let last_events: Vec<_> =
+            self.record().events.iter().rev().take(4).map(|(_, event)| event.clone()).collect();
         eventually(&format!("locks are granted again after {last_events:?}"), check).await;
     }
 
@@ -147,8 +151,17 @@ impl History {
     pub fn explain(&self, violation: &Violation) -> String {
         let record = self.record();
         let time = |at: Instant| (at - violation.at).as_secs_f64() - (violation.at - at).as_secs_f64();
-        let beliefs = record.beliefs.iter().rev().filter(|belief| belief.lock == violation.lock && belief.from <= violation.at);
-        let beliefs = beliefs.take(4).map(|belief| (belief.from, format!("{:?} token {} until {:+.6}", belief.mode, belief.token, time(belief.until))));
+        let beliefs = record
+            .beliefs
+            .iter()
+            .rev()
+            .filter(|belief| belief.lock == violation.lock && belief.from <= violation.at);
+        let beliefs = beliefs.take(4).map(|belief| {
+            (
+                belief.from,
+                format!("{:?} token {} until {:+.6}", belief.mode, belief.token, time(belief.until)),
+            )
+        });
         let events = record.events.iter().rev().filter(|(at, _)| *at <= violation.at).take(5).cloned();
         let lines: BTreeMap<_, _> = beliefs.chain(events).collect();
         let lines = lines.iter().map(|(at, line)| format!("\n  {:+11.6} s  {line}", time(*at)));
@@ -206,7 +219,15 @@ fn each_rule_can_fail() {
         history.check().iter().map(|violation| violation.rule).collect::<Vec<_>>()
     };
     let two = Mode::Semaphore(2);
-    assert!(rules_broken_by(&[(Mode::Exclusive, 1, 0, 5), (Mode::Reentry, 1, 1, 6), (Mode::Shared, 2, 6, 9), (Mode::Shared, 3, 7, 9)]).is_empty());
+    assert!(
+        rules_broken_by(&[
+            (Mode::Exclusive, 1, 0, 5),
+            (Mode::Reentry, 1, 1, 6),
+            (Mode::Shared, 2, 6, 9),
+            (Mode::Shared, 3, 7, 9)
+        ])
+        .is_empty()
+    );
     assert_eq!(rules_broken_by(&[(Mode::Shared, 1, 0, 5), (Mode::Exclusive, 2, 4, 9)]), [OVERLAP]);
     assert_eq!(rules_broken_by(&[(two, 1, 0, 9), (two, 2, 1, 9), (two, 3, 2, 9)]), [OVERFULL]);
     assert_eq!(rules_broken_by(&[(Mode::Exclusive, 2, 0, 1), (Mode::Exclusive, 2, 2, 3)]), [FALLING]);

@@ -53,15 +53,33 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(deployment: Deployment, servers: Vec<Server>, hosts: Vec<Host>, history: Arc<History>, random: StdRng) -> Self {
+    pub fn new(
+        deployment: Deployment,
+        servers: Vec<Server>,
+        hosts: Vec<Host>,
+        history: Arc<History>,
+        random: StdRng,
+    ) -> Self {
         Self { deployment, servers, hosts, history, random, behind_endpoint: 0, to_cut: Vec::new() }
     }
 
     pub fn choose(&mut self) -> Vec<Fault> {
-        let mut menu = vec![KillPrimary, FreezePrimary, KillAnyNode, Flush, RestartEmpty, OldSnapshot, Evict, ForcedFailover, IsolateServer];
+        let mut menu = vec![
+            KillPrimary,
+            FreezePrimary,
+            KillAnyNode,
+            Flush,
+            RestartEmpty,
+            OldSnapshot,
+            Evict,
+            ForcedFailover,
+            IsolateServer,
+        ];
         menu.extend(match self.deployment.kind {
             Kind::Endpoint => &[ForcedFailover][..],
-            Kind::Sentinel => &[KillSentinel, FreezeSentinel, PrimaryWithServer, PrimaryWithServer, PrimaryWithServer],
+            Kind::Sentinel => {
+                &[KillSentinel, FreezeSentinel, PrimaryWithServer, PrimaryWithServer, PrimaryWithServer]
+            }
             Kind::Cluster => &[MoveSlot, MoveSlot, PrimaryWithServer, PrimaryWithServer, PrimaryWithServer],
         });
         let light = &LIGHT[if self.servers.is_empty() { 2 } else { 0 }..];
@@ -82,7 +100,9 @@ impl World {
             self.history.note(format!("{fault:?} (node {primary}, server {server})"), happened);
             length = length.max(ms(match fault {
                 PrimaryWithServer => self.random.random_range(3000..9000),
-                KillPrimary | FreezePrimary | ForcedFailover | IsolateServer => self.random.random_range(100..5000),
+                KillPrimary | FreezePrimary | ForcedFailover | IsolateServer => {
+                    self.random.random_range(100..5000)
+                }
                 _ => self.random.random_range(50..2500),
             }));
         }
@@ -96,7 +116,9 @@ impl World {
     async fn pick_primary(&mut self) -> (u16, usize) {
         let name = *SLOW.choose(&mut self.random).unwrap();
         let slot = match self.servers.is_empty() {
-            true => self.deployment.nodes[0].redis.query(&format!("CLUSTER KEYSLOT {name}")).await.unwrap_or(0),
+            true => {
+                self.deployment.nodes[0].redis.query(&format!("CLUSTER KEYSLOT {name}")).await.unwrap_or(0)
+            }
             false => keys::slot_of(keys::shard_of(&Name::new(name).unwrap(), keys::CLUSTER_SHARDS)),
         };
         let find = async || match self.deployment.kind {
@@ -110,7 +132,8 @@ impl World {
     /// False if Redis refused, as it does a failover while another is under way.
     async fn inject(&mut self, fault: Fault, slot: u16, primary: usize, server: usize) -> bool {
         let Deployment { network, nodes, sentinels, .. } = &mut self.deployment;
-        let (host, any_node, any_sentinel) = (self.hosts[server], self.random.random_range(0..nodes.len()), self.random.random_range(0..3));
+        let (host, any_node, any_sentinel) =
+            (self.hosts[server], self.random.random_range(0..nodes.len()), self.random.random_range(0..3));
         let redis = &mut nodes[primary].redis;
         match fault {
             KillServer => self.servers[server].kill(),
@@ -147,7 +170,8 @@ impl World {
             IsolateServer => network.isolate([host]),
             PrimaryWithServer => {
                 let minority = sentinels.get(any_sentinel).filter(|_| self.random.random_bool(0.5));
-                network.isolate([nodes[primary].host, host].into_iter().chain(minority.map(|node| node.host)));
+                network
+                    .isolate([nodes[primary].host, host].into_iter().chain(minority.map(|node| node.host)));
             }
         }
         true
@@ -165,9 +189,12 @@ impl World {
                 endpoint.point_at(successor.port);
                 true
             }
-            Kind::Sentinel => sentinels[sentinel].redis.query::<Value>("SENTINEL FAILOVER locks").await.is_ok(),
+            Kind::Sentinel => {
+                sentinels[sentinel].redis.query::<Value>("SENTINEL FAILOVER locks").await.is_ok()
+            }
             Kind::Cluster => {
-                let command = if self.random.random_bool(0.5) { "CLUSTER FAILOVER FORCE" } else { "CLUSTER FAILOVER" };
+                let command =
+                    if self.random.random_bool(0.5) { "CLUSTER FAILOVER FORCE" } else { "CLUSTER FAILOVER" };
                 let follows = format!("master_port:{}\r", nodes[primary].gate.port);
                 for node in nodes {
                     if node.redis.says("INFO replication", &follows).await {

@@ -36,8 +36,15 @@ struct Report {
 
 impl Report {
     fn assert_clean(&self) {
-        let shown: Vec<_> = self.violations.iter().take(3).map(|violation| self.history.explain(violation)).collect();
-        assert!(shown.is_empty(), "{} violations with seed {}:\n\n{}", self.violations.len(), self.seed, shown.join("\n\n"));
+        let shown: Vec<_> =
+            self.violations.iter().take(3).map(|violation| self.history.explain(violation)).collect();
+        assert!(
+            shown.is_empty(),
+            "{} violations with seed {}:\n\n{}",
+            self.violations.len(),
+            self.seed,
+            shown.join("\n\n")
+        );
     }
 }
 
@@ -80,22 +87,36 @@ async fn behind_an_endpoint() {
 
 #[tokio::test]
 async fn with_sentinels() {
-    run(Subject::Lockside, Kind::Sentinel, 2, &[Fault::PrimaryWithServer, Fault::ForcedFailover], 6).await.assert_clean();
+    run(Subject::Lockside, Kind::Sentinel, 2, &[Fault::PrimaryWithServer, Fault::ForcedFailover], 6)
+        .await
+        .assert_clean();
 }
 
 #[tokio::test]
 async fn on_a_cluster() {
-    run(Subject::Lockside, Kind::Cluster, 3, &[Fault::PrimaryWithServer, Fault::MoveSlot], 6).await.assert_clean();
+    run(Subject::Lockside, Kind::Cluster, 3, &[Fault::PrimaryWithServer, Fault::MoveSlot], 6)
+        .await
+        .assert_clean();
 }
 
 #[tokio::test]
 async fn the_usual_recipe_is_caught() {
-    let report = run(Subject::SetNx, Kind::Endpoint, 4, &[Fault::Flush, Fault::RestartEmpty, Fault::ForcedFailover, Fault::Flush], 4).await;
+    let report = run(
+        Subject::SetNx,
+        Kind::Endpoint,
+        4,
+        &[Fault::Flush, Fault::RestartEmpty, Fault::ForcedFailover, Fault::Flush],
+        4,
+    )
+    .await;
     assert!(report.violations.iter().any(|violation| violation.rule == checker::OVERLAP));
 }
 
 fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().filter(|value| !value.is_empty()).map_or(default, |value| value.parse().expect(name))
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.is_empty())
+        .map_or(default, |value| value.parse().expect(name))
 }
 
 /// Several deployments at once, as each spends much of its time waiting for a failover or a pause.
@@ -106,17 +127,30 @@ async fn long_run() {
     const COPIES: usize = 3;
     let (seed, faults) = (setting("SEED", rand::random::<u32>().into()), setting("FAULTS", 1008) as usize);
     let each = faults.div_ceil(KINDS.len() * COPIES);
-    let plans = [Subject::Lockside; COPIES].into_iter().chain([Subject::SetNx]).flat_map(|subject| KINDS.map(|kind| (subject, kind)));
-    let runs = plans.zip(seed..).map(async |((subject, kind), seed)| (subject, kind, run(subject, kind, seed, &[], each).await));
+    let plans = [Subject::Lockside; COPIES]
+        .into_iter()
+        .chain([Subject::SetNx])
+        .flat_map(|subject| KINDS.map(|kind| (subject, kind)));
+    let runs = plans
+        .zip(seed..)
+        .map(async |((subject, kind), seed)| (subject, kind, run(subject, kind, seed, &[], each).await));
     let reports = futures_util::future::join_all(runs).await;
 
     println!("\nSEED={seed}\n\n| lock | Redis | faults | grants | {} |", checker::RULES.join(" | "));
     println!("|---|---|{}", "--:|".repeat(2 + checker::RULES.len()));
-    for (subject, kind) in [Subject::Lockside, Subject::SetNx].into_iter().flat_map(|subject| KINDS.map(|kind| (subject, kind))) {
+    for (subject, kind) in
+        [Subject::Lockside, Subject::SetNx].into_iter().flat_map(|subject| KINDS.map(|kind| (subject, kind)))
+    {
         let reports = || reports.iter().filter(|run| (run.0, run.1) == (subject, kind)).map(|run| &run.2);
         let faults: usize = reports().map(|report| report.history.faults()).sum();
         let grants: usize = reports().map(|report| report.history.grants()).sum();
-        let counts = checker::RULES.map(|rule| reports().flat_map(|report| &report.violations).filter(|found| found.rule == rule).count().to_string());
+        let counts = checker::RULES.map(|rule| {
+            reports()
+                .flat_map(|report| &report.violations)
+                .filter(|found| found.rule == rule)
+                .count()
+                .to_string()
+        });
         println!("| {subject:?} | {kind:?} | {faults} | {grants} | {} |", counts.join(" | "));
     }
     for (subject, _, report) in &reports {

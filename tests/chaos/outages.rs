@@ -48,8 +48,11 @@ async fn trace(fault_at: Instant, length: Duration, call: impl AsyncFn() -> Stri
 }
 
 fn summary(trace: &Trace) -> String {
-    let total = |outcome: &str| trace.iter().filter(|(seen, ..)| seen == outcome).map(|(_, from, until)| until - from).sum::<f64>();
-    let failures = ["REDIS_DOWN", "RECOVERING", "LEASE_LOST"].into_iter().filter(|outcome| total(outcome) > 0.0);
+    let total = |outcome: &str| {
+        trace.iter().filter(|(seen, ..)| seen == outcome).map(|(_, from, until)| until - from).sum::<f64>()
+    };
+    let failures =
+        ["REDIS_DOWN", "RECOVERING", "LEASE_LOST"].into_iter().filter(|outcome| total(outcome) > 0.0);
     let failures: Vec<_> = failures.map(|outcome| format!("{outcome} {:.1} s", total(outcome))).collect();
     if failures.is_empty() { "no error".into() } else { failures.join(", ") }
 }
@@ -57,7 +60,9 @@ fn summary(trace: &Trace) -> String {
 async fn default_server(deployment: &Deployment) -> (Server, Host) {
     let host = deployment.network.host();
     let access = deployment.access(host);
-    let server = Server::launch(&["serve", "--redis"].into_iter().chain(access.iter().map(String::as_str)).collect::<Vec<_>>());
+    let server = Server::launch(
+        &["serve", "--redis"].into_iter().chain(access.iter().map(String::as_str)).collect::<Vec<_>>(),
+    );
     server.ready().await;
     (server, host)
 }
@@ -83,7 +88,10 @@ async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host
             deployment.endpoint.point_at(deployment.nodes[1].redis.port);
         }
         Scenario::SentinelForced => {
-            until("the failover starts", async || deployment.sentinels[0].redis.query::<()>("SENTINEL FAILOVER locks").await.ok()).await;
+            until("the failover starts", async || {
+                deployment.sentinels[0].redis.query::<()>("SENTINEL FAILOVER locks").await.ok()
+            })
+            .await;
         }
         Scenario::SentinelCrash | Scenario::ClusterCrash => redis.kill(),
         Scenario::SentinelPartition => deployment.network.isolate([deployment.nodes[0].host, neighbour]),
@@ -91,16 +99,24 @@ async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host
     }
 }
 
-async fn measure(scenario: Scenario, title: &str, kind: Kind, node_timeout: Duration, length_s: u64) -> String {
+async fn measure(
+    scenario: Scenario,
+    title: &str,
+    kind: Kind,
+    node_timeout: Duration,
+    length_s: u64,
+) -> String {
     let mut deployment = Deployment::with_timeout(kind, node_timeout).await;
-    let ((server, _), (cut_off, neighbour)) = tokio::join!(default_server(&deployment), default_server(&deployment));
+    let ((server, _), (cut_off, neighbour)) =
+        tokio::join!(default_server(&deployment), default_server(&deployment));
     // Shared, so that new grants and the renewals of an old one meet in one shard.
     let shared = || AcquireRequest { mode: lockside::proto::Mode::Shared.into(), ..request("job") };
     let lease = server.take(shared()).await;
     let cycle = async |server: &Server| {
         let outcome = server.acquire(AcquireRequest { ttl: None, ..shared() }).await;
         if let Ok(lease) = &outcome {
-            let _ = server.stub().release(lockside::proto::ReleaseRequest { lease_id: lease.id.clone() }).await;
+            let _ =
+                server.stub().release(lockside::proto::ReleaseRequest { lease_id: lease.id.clone() }).await;
         }
         reason(&outcome)
     };
@@ -111,7 +127,8 @@ async fn measure(scenario: Scenario, title: &str, kind: Kind, node_timeout: Dura
         trace(fault_at, length, async || reason(&server.extend(&lease, None).await)),
         trace(fault_at, length, async || cycle(&cut_off).await),
         trace(fault_at, length, async || match scenario {
-            Scenario::SentinelPartition => crate::support::query(old_primary, &["SET", "probe", "1"]).await.unwrap_or("refused".into()),
+            Scenario::SentinelPartition =>
+                crate::support::query(old_primary, &["SET", "probe", "1"]).await.unwrap_or("refused".into()),
             _ => String::new(),
         }),
         async {
@@ -119,7 +136,11 @@ async fn measure(scenario: Scenario, title: &str, kind: Kind, node_timeout: Dura
             strike(scenario, &mut deployment, neighbour).await;
         },
     );
-    assert_eq!([&grants, &renewals].map(|trace| trace.last().unwrap().0.as_str()), ["OK"; 2], "{title}: no recovery");
+    assert_eq!(
+        [&grants, &renewals].map(|trace| trace.last().unwrap().0.as_str()),
+        ["OK"; 2],
+        "{title}: no recovery"
+    );
     if scenario == Scenario::SentinelPartition {
         let rows = [
             ("Old primary: a bare SET", &old_writes),
@@ -127,7 +148,11 @@ async fn measure(scenario: Scenario, title: &str, kind: Kind, node_timeout: Dura
             ("Server with the majority: Acquire", &grants),
             ("Server with the majority: Extend", &renewals),
         ];
-        std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/failover.svg"), timeline::draw(&rows, -3.0, length_s as f64)).unwrap();
+        std::fs::write(
+            concat!(env!("CARGO_TARGET_TMPDIR"), "/failover.svg"),
+            timeline::draw(&rows, -3.0, length_s as f64),
+        )
+        .unwrap();
     }
     format!("| {title} | {} | {} |", summary(&grants), summary(&renewals))
 }
@@ -143,9 +168,21 @@ async fn outages() {
         measure(Stall, "Redis frozen for 5 s", Kind::Endpoint, five, 10),
         measure(EndpointMoves, "An endpoint moves to a promoted replica", Kind::Endpoint, five, 20),
         measure(SentinelForced, "`SENTINEL FAILOVER`", Kind::Sentinel, SENTINEL_DEFAULT, 30),
-        measure(SentinelCrash, "Sentinel, primary killed (`down-after` 30 s, the default)", Kind::Sentinel, SENTINEL_DEFAULT, 55),
+        measure(
+            SentinelCrash,
+            "Sentinel, primary killed (`down-after` 30 s, the default)",
+            Kind::Sentinel,
+            SENTINEL_DEFAULT,
+            55,
+        ),
         measure(SentinelPartition, "Sentinel, primary cut off (`down-after` 5 s)", Kind::Sentinel, five, 26),
-        measure(ClusterCrash, "Cluster, primary killed (`node-timeout` 15 s, the default)", Kind::Cluster, CLUSTER_DEFAULT, 45),
+        measure(
+            ClusterCrash,
+            "Cluster, primary killed (`node-timeout` 15 s, the default)",
+            Kind::Cluster,
+            CLUSTER_DEFAULT,
+            45,
+        ),
         measure(SlotMoves, "Cluster, the shard's slot is migrated", Kind::Cluster, CLUSTER_DEFAULT, 20),
     ]);
     println!("\n| fault | Acquire | Extend |\n|---|---|---|\n{}", rows.await.join("\n"));

@@ -13,7 +13,8 @@ use crate::{
     workload::{BUSY, Role, SLOW},
 };
 
-const TAKE: &str = "return redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and redis.call('INCR', KEYS[2])";
+const TAKE: &str =
+    "return redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and redis.call('INCR', KEYS[2])";
 const GIVE_BACK: &str = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])";
 
 pub fn start(deployment: &Deployment, hosts: &[Host], history: &Arc<History>, seed: u64) -> JoinSet<()> {
@@ -26,7 +27,16 @@ pub fn start(deployment: &Deployment, hosts: &[Host], history: &Arc<History>, se
     let cast = locks.flat_map(|lock| hosts.iter().map(move |host| (lock, *host)));
     let actor = |(((lock, role), host), number)| {
         let random = StdRng::seed_from_u64(seed << 8 | number);
-        Actor { lock, role, host, kind: deployment.kind, entrances: entrances.clone(), history: history.clone(), random }.act()
+        Actor {
+            lock,
+            role,
+            host,
+            kind: deployment.kind,
+            entrances: entrances.clone(),
+            history: history.clone(),
+            random,
+        }
+        .act()
     };
     cast.zip(0u64..).map(actor).collect()
 }
@@ -60,7 +70,10 @@ impl Actor {
         let entrance = *self.entrances.choose(&mut self.random).unwrap();
         let mut redis = self.connect(moved_to.unwrap_or(entrance)).await?;
         if self.kind == Kind::Sentinel {
-            let (_, port): (String, u16) = redis::cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "locks"]).query_async(&mut redis).await?;
+            let (_, port): (String, u16) = redis::cmd("SENTINEL")
+                .arg(&["GET-MASTER-ADDR-BY-NAME", "locks"])
+                .query_async(&mut redis)
+                .await?;
             redis = self.connect(port).await?;
         }
         while !self.history.is_stopped() {
@@ -73,7 +86,12 @@ impl Actor {
     async fn cycle(&mut self, redis: &mut MultiplexedConnection) -> RedisResult<()> {
         let (lock, owner, asked) = (self.lock, self.random.random::<u64>(), Instant::now());
         let mut take = redis::cmd("EVAL");
-        take.arg(TAKE).arg(2).arg(lock).arg(format!("{{{lock}}}:token")).arg(owner).arg(GRACE.as_millis() as u64);
+        take.arg(TAKE)
+            .arg(2)
+            .arg(lock)
+            .arg(format!("{{{lock}}}:token"))
+            .arg(owner)
+            .arg(GRACE.as_millis() as u64);
         let Some(token) = take.query_async(redis).await? else { return Ok(()) };
 
         let (from, read) = (Instant::now(), self.history.read_counter(lock, token));

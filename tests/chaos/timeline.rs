@@ -23,14 +23,27 @@ pub fn draw(rows: &[(&str, &Trace)], from_s: f64, until_s: f64) -> String {
                 _ => "#d0d0d0",
             };
             let (left, width) = (x(*from), x(*until) - x(*from));
-            writeln!(body, r#"<rect x="{left:.1}" y="{y}" width="{width:.1}" height="26" fill="{colour}"/>"#).unwrap();
+            writeln!(body, r#"<rect x="{left:.1}" y="{y}" width="{width:.1}" height="26" fill="{colour}"/>"#)
+                .unwrap();
             if width > 9.0 * outcome.len() as f64 {
-                writeln!(body, r#"<text x="{:.1}" y="{}" text-anchor="middle">{outcome}</text>"#, left + width / 2.0, y + 18.0).unwrap();
+                writeln!(
+                    body,
+                    r#"<text x="{:.1}" y="{}" text-anchor="middle">{outcome}</text>"#,
+                    left + width / 2.0,
+                    y + 18.0
+                )
+                .unwrap();
             }
         }
     }
     for second in (0..=until_s as u32).step_by(5) {
-        writeln!(body, r#"<text x="{:.1}" y="{}" text-anchor="middle">{second} s</text>"#, x(second.into()), bottom + 14.0).unwrap();
+        writeln!(
+            body,
+            r#"<text x="{:.1}" y="{}" text-anchor="middle">{second} s</text>"#,
+            x(second.into()),
+            bottom + 14.0
+        )
+        .unwrap();
     }
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" font-family="sans-serif" font-size="12">

@@ -7,7 +7,10 @@ use std::{
 
 use lockside::{Client, Guard, Lock, proto::RevokeRequest};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use tokio::{task::JoinSet, time::{sleep, timeout}};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use crate::{
     checker::{Belief, History, Mode},
@@ -43,7 +46,8 @@ pub fn start(servers: &[Server], history: &Arc<History>, seed: u64) -> JoinSet<(
     let roles = [Busy, Busy, Busy, Busy, Slow, Slow, Slow, Permit, Permit, ReadWrite, ReadWrite, Transfer];
     let cast = servers.iter().flat_map(|server| roles.map(|role| (server.client.clone(), role)));
     let actor = |((client, role), number)| {
-        Actor { client, role, history: history.clone(), random: StdRng::seed_from_u64(seed << 8 | number) }.act()
+        Actor { client, role, history: history.clone(), random: StdRng::seed_from_u64(seed << 8 | number) }
+            .act()
     };
     cast.zip(0u64..).map(actor).collect()
 }
@@ -59,7 +63,8 @@ impl Actor {
     async fn act(mut self) {
         while !self.history.is_stopped() {
             // Some calls are dropped while they wait, or while their grant is on its way.
-            let patience = if self.random.random_ratio(1, 20) { ms(self.random.random_range(0..5)) } else { ms(8000) };
+            let patience =
+                if self.random.random_ratio(1, 20) { ms(self.random.random_range(0..5)) } else { ms(8000) };
             let asked = Instant::now();
             let Ok(Ok(grants)) = timeout(patience, self.acquire()).await else {
                 sleep(ms(5)).await;
@@ -80,11 +85,17 @@ impl Actor {
             Role::Busy => (*BUSY.choose(&mut self.random).unwrap(), Mode::Exclusive),
             Role::Slow => (*SLOW.choose(&mut self.random).unwrap(), Mode::Exclusive),
             Role::Permit => ("permits", Mode::Semaphore(PERMITS)),
-            Role::ReadWrite => ("document", if self.random.random_ratio(1, 4) { Mode::Exclusive } else { Mode::Shared }),
+            Role::ReadWrite => {
+                ("document", if self.random.random_ratio(1, 4) { Mode::Exclusive } else { Mode::Shared })
+            }
             Role::Transfer => {
                 let names: Vec<_> = BUSY.sample(&mut self.random, 2).copied().collect();
                 let guards = self.client.acquire_all(names.clone(), Some(wait)).await?;
-                return Ok(names.into_iter().zip(guards).map(|(name, guard)| (name, Mode::Exclusive, guard)).collect());
+                return Ok(names
+                    .into_iter()
+                    .zip(guards)
+                    .map(|(name, guard)| (name, Mode::Exclusive, guard))
+                    .collect());
             }
         };
         let lock = match mode {
@@ -98,7 +109,13 @@ impl Actor {
 }
 
 /// Works for `hold`, and records until when the guard vouched for the lock.
-async fn believe(history: &History, (lock, mode, asked): (&'static str, Mode, Instant), guard: &Guard, hold: Duration, abandon: bool) {
+async fn believe(
+    history: &History,
+    (lock, mode, asked): (&'static str, Mode, Instant),
+    guard: &Guard,
+    hold: Duration,
+    abandon: bool,
+) {
     let from = Instant::now();
     let Some(mut deadline) = guard.deadline() else { return };
     let read = history.read_counter(lock, guard.token()).filter(|_| mode == Mode::Exclusive);
@@ -115,14 +132,33 @@ async fn believe(history: &History, (lock, mode, asked): (&'static str, Mode, In
     read.into_iter().for_each(|value| history.write_counter(lock, guard.token(), value + 1));
 }
 
-async fn hold_and_record(client: &Client, history: &History, grant: (&'static str, Mode, Instant), guard: Guard, hold: Duration, fate: u32) {
+async fn hold_and_record(
+    client: &Client,
+    history: &History,
+    grant: (&'static str, Mode, Instant),
+    guard: Guard,
+    hold: Duration,
+    fate: u32,
+) {
     let (lock, mode, _) = grant;
     let side_show = async {
         match fate {
-            1 => drop(timeout(hold, client.stub().revoke(RevokeRequest { name: lock.into(), fencing_token: guard.token() as i64, force: false })).await),
+            1 => drop(
+                timeout(
+                    hold,
+                    client.stub().revoke(RevokeRequest {
+                        name: lock.into(),
+                        fencing_token: guard.token() as i64,
+                        force: false,
+                    }),
+                )
+                .await,
+            ),
             2..6 if mode == Mode::Exclusive => {
                 let asked = Instant::now();
-                if let Ok(Ok(inner)) = timeout(hold, client.acquire(Lock::new(lock).within(&guard).try_once())).await {
+                if let Ok(Ok(inner)) =
+                    timeout(hold, client.acquire(Lock::new(lock).within(&guard).try_once())).await
+                {
                     believe(history, (lock, Mode::Reentry, asked), &inner, hold / 2, false).await;
                 }
             }

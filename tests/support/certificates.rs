@@ -19,7 +19,10 @@ impl Authority {
     /// Writes `NAME.pem` and `NAME.key`, valid for that name and for loopback, and returns their paths.
     pub fn issue(&self, folder: &Path, name: &str) -> (String, String) {
         let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new([name.into(), "127.0.0.1".into()]).unwrap().signed_by(&key, &self.0).unwrap();
+        let certificate = CertificateParams::new([name.into(), "127.0.0.1".into()])
+            .unwrap()
+            .signed_by(&key, &self.0)
+            .unwrap();
         let write = |extension, contents| {
             let path = folder.join(name).with_extension(extension);
             std::fs::write(&path, contents).unwrap();

@@ -53,16 +53,24 @@ impl Deployment {
     async fn add_node(&mut self, cluster_timeout: Option<Duration>) {
         let host = self.network.host();
         let (gate, mut bus) = (self.network.gate(host, 0).await, None);
-        let mut settings = format!("masteruser default\nmasterauth {}\nreplica-announce-port {}\n", host.password(), gate.port);
+        let mut settings = format!(
+            "masteruser default\nmasterauth {}\nreplica-announce-port {}\n",
+            host.password(),
+            gate.port
+        );
         if let Some(timeout) = cluster_timeout {
             // Redis 6.2 has its bus 10,000 above its port, and no setting for it.
-            let port = std::iter::repeat_with(free_port).find(|port| *port < 22_000 && super::process::reserve(port + 10_000)).unwrap();
+            let port = std::iter::repeat_with(free_port)
+                .find(|port| *port < 22_000 && super::process::reserve(port + 10_000))
+                .unwrap();
             let bus = bus.insert(self.network.gate(host, port + 10_000).await);
             settings += &format!(
                 "port {port}\ncluster-enabled yes\ncluster-node-timeout {}\ncluster-announce-ip 127.0.0.1\n\
                  cluster-announce-port {}\ncluster-announce-bus-port {}\ncluster-require-full-coverage no\n\
                  cluster-replica-validity-factor 0\ncluster-allow-replica-migration no",
-                timeout.as_millis(), gate.port, bus.port,
+                timeout.as_millis(),
+                gate.port,
+                bus.port,
             );
         }
         let redis = Redis::start(&settings.lines().collect::<Vec<_>>()).await;
@@ -85,7 +93,10 @@ impl Deployment {
     }
 
     pub async fn follow(&self, replica: usize, primary: usize) {
-        self.nodes[replica].redis.run(&format!("REPLICAOF 127.0.0.1 {}", self.nodes[primary].gate.port)).await;
+        self.nodes[replica]
+            .redis
+            .run(&format!("REPLICAOF 127.0.0.1 {}", self.nodes[primary].gate.port))
+            .await;
         self.nodes[replica].redis.run("CONFIG REWRITE").await;
     }
 
@@ -109,14 +120,20 @@ impl Deployment {
                  sentinel down-after-milliseconds locks {}\nsentinel failover-timeout locks {}\n\
                  sentinel auth-user locks default\nsentinel auth-pass locks {password}\n\
                  sentinel sentinel-user default\nsentinel sentinel-pass {password}",
-                gate.port, self.nodes[0].gate.port, timeout.as_millis(), 3 * timeout.as_millis(),
+                gate.port,
+                self.nodes[0].gate.port,
+                timeout.as_millis(),
+                3 * timeout.as_millis(),
             );
             let redis = Redis::sentinel(&[&settings]).await;
             gate.point_at(redis.port);
             self.sentinels.push(Node { redis, host, gate, bus: None });
         }
         for Node { redis, .. } in &self.sentinels {
-            eventually("the Sentinels have met", async || redis.says("INFO sentinel", "slaves=2,sentinels=3").await).await;
+            eventually("the Sentinels have met", async || {
+                redis.says("INFO sentinel", "slaves=2,sentinels=3").await
+            })
+            .await;
         }
     }
 
@@ -127,21 +144,39 @@ impl Deployment {
         }
         for (i, node) in self.nodes.iter().enumerate() {
             if i < 3 {
-                let slots: Vec<_> = (16_384 * i / 3..16_384 * (i + 1) / 3).map(|slot| slot.to_string()).collect();
+                let slots: Vec<_> =
+                    (16_384 * i / 3..16_384 * (i + 1) / 3).map(|slot| slot.to_string()).collect();
                 node.redis.run(&format!("CLUSTER ADDSLOTS {}", slots.join(" "))).await;
             }
             for other in &self.nodes[..i] {
-                node.redis.run(&format!("CLUSTER MEET 127.0.0.1 {} {}", other.gate.port, other.bus.as_ref().unwrap().port)).await;
+                node.redis
+                    .run(&format!(
+                        "CLUSTER MEET 127.0.0.1 {} {}",
+                        other.gate.port,
+                        other.bus.as_ref().unwrap().port
+                    ))
+                    .await;
             }
         }
         for i in 3..6 {
             let command = format!("CLUSTER REPLICATE {}", self.id(i - 3).await);
-            until("the replica knows its primary", async || self.nodes[i].redis.query::<()>(&command).await.ok()).await;
+            until("the replica knows its primary", async || {
+                self.nodes[i].redis.query::<()>(&command).await.ok()
+            })
+            .await;
         }
         self.synced(3).await;
         for Node { redis, .. } in &self.nodes {
-            let knows_all = async || redis.query::<String>("CLUSTER NODES").await.is_ok_and(|nodes| nodes.matches("slave").count() == 3);
-            eventually("the Cluster is whole", async || knows_all().await && redis.says("CLUSTER INFO", "cluster_state:ok").await).await;
+            let knows_all = async || {
+                redis
+                    .query::<String>("CLUSTER NODES")
+                    .await
+                    .is_ok_and(|nodes| nodes.matches("slave").count() == 3)
+            };
+            eventually("the Cluster is whole", async || {
+                knows_all().await && redis.says("CLUSTER INFO", "cluster_state:ok").await
+            })
+            .await;
         }
     }
 
@@ -151,7 +186,9 @@ impl Deployment {
 
     /// The flags with which a server on `host` reaches this Redis, the URL first.
     pub fn access(&self, host: Host) -> Vec<String> {
-        let list = |nodes: &[Node]| nodes.iter().map(|node| format!("127.0.0.1:{}", node.gate.port)).collect::<Vec<_>>().join(",");
+        let list = |nodes: &[Node]| {
+            nodes.iter().map(|node| format!("127.0.0.1:{}", node.gate.port)).collect::<Vec<_>>().join(",")
+        };
         let password = host.password();
         match self.kind {
             Kind::Endpoint => vec![self.endpoint.url(host)],
@@ -178,7 +215,8 @@ impl Deployment {
 
     /// The node that the first Sentinel names.
     pub async fn named_primary(&self) -> Option<usize> {
-        let (_, port): (String, u16) = self.sentinels[0].redis.query("SENTINEL GET-MASTER-ADDR-BY-NAME locks").await.ok()?;
+        let (_, port): (String, u16) =
+            self.sentinels[0].redis.query("SENTINEL GET-MASTER-ADDR-BY-NAME locks").await.ok()?;
         self.nodes.iter().position(|node| node.gate.port == port)
     }
 
@@ -199,14 +237,24 @@ impl Deployment {
     }
 
     /// Moves a slot, and lingers for `halfway` while its key has moved and the slot has not.
-    pub async fn migrate(&self, slot: u16, from: usize, to: usize, halfway: impl Future) -> redis::RedisResult<()> {
+    pub async fn migrate(
+        &self,
+        slot: u16,
+        from: usize,
+        to: usize,
+        halfway: impl Future,
+    ) -> redis::RedisResult<()> {
         let (source, target) = (&self.nodes[from].redis, &self.nodes[to].redis);
         let (source_id, target_id) = (self.id(from).await, self.id(to).await);
         target.query::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {source_id}")).await?;
         source.query::<()>(&format!("CLUSTER SETSLOT {slot} MIGRATING {target_id}")).await?;
         for key in source.query::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 10")).await? {
             let port = target.port.to_string();
-            query::<redis::Value>(source.port, &["MIGRATE", "127.0.0.1", &port, &key, "0", "4000", "REPLACE"]).await?;
+            query::<redis::Value>(
+                source.port,
+                &["MIGRATE", "127.0.0.1", &port, &key, "0", "4000", "REPLACE"],
+            )
+            .await?;
         }
         halfway.await;
         target.query::<()>(&format!("CLUSTER SETSLOT {slot} NODE {target_id}")).await?;

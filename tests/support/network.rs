@@ -142,12 +142,16 @@ impl Network {
             let length = source.read(&mut buffer).await?;
             if from.get().is_none() {
                 let text = String::from_utf8_lossy(&buffer[..length.min(128)]);
-                if let Some((_, host)) = self.signatures.lock().unwrap().iter().find(|(signature, _)| text.contains(signature)) {
+                if let Some((_, host)) =
+                    self.signatures.lock().unwrap().iter().find(|(signature, _)| text.contains(signature))
+                {
                     let _ = from.set(*host);
                 }
             }
             if let Some(from) = from.get() {
-                let is_clear = |now: &Weather| now.island.contains(from) == now.island.contains(&to) && !held(now).contains(from);
+                let is_clear = |now: &Weather| {
+                    now.island.contains(from) == now.island.contains(&to) && !held(now).contains(from)
+                };
                 drop(weather.wait_for(is_clear).await);
             }
             if length == 0 {

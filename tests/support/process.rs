@@ -43,7 +43,9 @@ impl Process {
     pub fn new(program: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
         let (mut command, folder) = (Command::new(program), TempDir::new().unwrap());
         command.args(arguments).current_dir(&folder).stdin(Stdio::null());
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("LOCKSIDE_") || name == "RUST_LOG") {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("LOCKSIDE_") || name == "RUST_LOG")
+        {
             command.env_remove(name);
         }
         Self { command, child: None, folder }
@@ -64,7 +66,9 @@ impl Process {
         let append = |name| File::options().create(true).append(true).open(self.path(name)).unwrap();
         let (output, log) = (append("output"), append("log"));
         let child = self.command.stdout(output).stderr(log).spawn();
-        self.child = Some(child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.command.get_program())));
+        self.child = Some(
+            child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.command.get_program())),
+        );
     }
 
     pub fn kill(&mut self) {

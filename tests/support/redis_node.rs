@@ -34,8 +34,13 @@ impl Redis {
     async fn launch(settings: &[&str], flags: &[&str]) -> Self {
         let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
         let given = settings.iter().find_map(|line| line.strip_prefix("port ")?.parse().ok());
-        let (port, process) = (given.unwrap_or_else(free_port), Process::new(&program, [&["redis.conf"], flags].concat()));
-        std::fs::write(process.path("redis.conf"), format!("port {port}\nbind 127.0.0.1\n{}\n", settings.join("\n"))).unwrap();
+        let (port, process) =
+            (given.unwrap_or_else(free_port), Process::new(&program, [&["redis.conf"], flags].concat()));
+        std::fs::write(
+            process.path("redis.conf"),
+            format!("port {port}\nbind 127.0.0.1\n{}\n", settings.join("\n")),
+        )
+        .unwrap();
         let mut redis = Self { port, process };
         redis.restart().await;
         redis

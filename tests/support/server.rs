@@ -65,13 +65,16 @@ impl Server {
 
     pub fn spawn(url: &str, flags: &[&str]) -> Self {
         let grace = humantime::format_duration(GRACE).to_string();
-        Self::launch(&[&["serve", "--redis", url, "--grace", &grace, "--default-ttl", &grace], flags].concat())
+        Self::launch(
+            &[&["serve", "--redis", url, "--grace", &grace, "--default-ttl", &grace], flags].concat(),
+        )
     }
 
     /// With nothing added to `arguments` but where to listen.
     pub fn launch(arguments: &[&str]) -> Self {
         let [address, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
-        let process = Process::spawn(LOCKSIDE, [arguments, &["--listen", &address, "--http-listen", &http]].concat());
+        let process =
+            Process::spawn(LOCKSIDE, [arguments, &["--listen", &address, "--http-listen", &http]].concat());
         Self { client: Client::new(&address).unwrap(), address, http, process }
     }
 
@@ -117,7 +120,9 @@ impl Server {
     /// Starts a waiting call, which is cancelled when the handle is dropped.
     pub fn wait_for(&self, request: AcquireRequest) -> AbortOnDropHandle<Result<Lease, Status>> {
         let (mut stub, request) = (self.stub(), AcquireRequest { wait: span(120_000), ..request });
-        AbortOnDropHandle::new(tokio::spawn(async move { Ok(stub.acquire(request).await?.into_inner().lease.unwrap()) }))
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            Ok(stub.acquire(request).await?.into_inner().lease.unwrap())
+        }))
     }
 
     /// As `wait_for`, but returns once the call is in the queue.
@@ -144,11 +149,22 @@ impl Server {
     }
 
     pub async fn release(&self, lease: &Lease) -> bool {
-        self.stub().release(ReleaseRequest { lease_id: lease.id.clone() }).await.unwrap().into_inner().released
+        self.stub()
+            .release(ReleaseRequest { lease_id: lease.id.clone() })
+            .await
+            .unwrap()
+            .into_inner()
+            .released
     }
 
     pub async fn extend(&self, lease: &Lease, ttl: Option<prost_types::Duration>) -> Result<Lease, Status> {
-        Ok(self.stub().extend(ExtendRequest { lease_id: lease.id.clone(), ttl }).await?.into_inner().lease.unwrap())
+        Ok(self
+            .stub()
+            .extend(ExtendRequest { lease_id: lease.id.clone(), ttl })
+            .await?
+            .into_inner()
+            .lease
+            .unwrap())
     }
 
     pub async fn revoke(&self, lease: &Lease, force: bool) -> bool {
@@ -166,7 +182,12 @@ impl Server {
 
     /// The stream, after its first renewal.
     pub async fn keep_alive(&self, lease: &Lease) -> Streaming<KeepAliveResponse> {
-        let mut stream = self.stub().keep_alive(KeepAliveRequest { lease_id: lease.id.clone() }).await.unwrap().into_inner();
+        let mut stream = self
+            .stub()
+            .keep_alive(KeepAliveRequest { lease_id: lease.id.clone() })
+            .await
+            .unwrap()
+            .into_inner();
         soon(stream.message()).await.unwrap().unwrap();
         stream
     }

@@ -72,7 +72,9 @@ impl Supervisor {
             Some(code) => Ok((code as u8).into()),
             None => {
                 descendants::kill_all();
-                super::output::complain("the supervising process was killed or stuck, so the command was killed");
+                super::output::complain(
+                    "the supervising process was killed or stuck, so the command was killed",
+                );
                 Ok(LOST.into())
             }
         }
