@@ -1,0 +1,161 @@
+//! `lockside run`.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    sync::{Arc, Mutex},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::prelude::*;
+
+/// Ignores SIGTERM, in a grandchild too. Both keep the file `alive` locked for as long as they live.
+const STUBBORN: &str =
+    "trap '' TERM; echo $PPID >parent; exec 9>alive; flock 9; setsid sleep 100 & echo started; sleep 100";
+
+fn run(server: &Server, flags: &[&str], script: &str) -> Process {
+    server.cli(&[&["run", "x"], flags, &["--", "sh", "-c", script]].concat())
+}
+
+async fn started(server: &Server, ttl: &str, script: &str) -> Process {
+    let process = run(server, &["--ttl", ttl], script);
+    eventually("the command has started", async || process.output().contains("started")).await;
+    process
+}
+
+fn is_gone(process: &Process) -> bool {
+    File::open(process.path("alive")).unwrap().try_lock().is_ok()
+}
+
+#[tokio::test]
+async fn it_passes_on_the_status_and_the_token_and_says_nothing() {
+    let (_redis, server) = single().await;
+    let mut first = run(&server, &["--ttl", "10m"], "echo $LOCKSIDE_FENCING_TOKEN; exit 7");
+    assert_eq!((first.exit_code().await, &*first.log()), (7, ""));
+    assert_eq!(run(&server, &["--ttl", "10m"], "kill -KILL $$").exit_code().await, 137);
+    assert_eq!(server.cli(&["run", "x", "--ttl", "10m", "--", "no-such-program"]).exit_code().await, 127);
+    assert_eq!(server.cli(&["run", "x", "--ttl", "10m", "--", "/dev/null"]).exit_code().await, 126);
+    assert_eq!(run(&server, &["--min-hold", "1m"], "true").exit_code().await, 2);
+
+    assert!(
+        server.acquire(request("x")).await.unwrap().fencing_token > first.output().trim().parse().unwrap()
+    );
+    let mut refused = run(&server, &["--wait", "0s"], "true");
+    assert_eq!((refused.exit_code().await, &*refused.log()), (75, ""));
+    assert_eq!(
+        run(&server, &["--wait", "100ms", "--conflict-exit-code", "0"], "exit 9").exit_code().await,
+        0
+    );
+}
+
+#[tokio::test]
+async fn trying_once_waits_out_an_outage_and_its_pause() {
+    let (mut redis, server) = single().await;
+    redis.kill();
+    let mut job = run(&server, &["--wait", "0s", "--ttl", "10s"], "exit 3");
+    eventually("it has been refused", async || {
+        server.metric("calls_total{method=\"Acquire\",outcome=\"REDIS_DOWN\"}").await > 0.0
+    })
+    .await;
+    redis.restart().await;
+    assert_eq!(job.exit_code().await, 3);
+}
+
+#[tokio::test]
+async fn signals_reach_the_command_and_end_a_wait() {
+    let (_redis, server) = single().await;
+    let mut holder =
+        started(&server, "10m", "trap 'exit 42' TERM; echo started; while :; do sleep 0.1; done").await;
+    let mut waiter = run(&server, &[], "true");
+    server.has_waiters("x", 1).await;
+    waiter.signal(Signal::SIGTERM);
+    assert!(!waiter.exit().await.success());
+    server.has_waiters("x", 0).await;
+    holder.signal(Signal::SIGTERM);
+    assert_eq!(holder.exit_code().await, 42);
+    assert_eq!(server.inspect("x").await.holders, []);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn every_descendant_is_dead_before_the_next_holder_gets_the_lock() {
+    let (_redis, mut a, b) = pair().await;
+    for mishap in
+        ["revoked", "run is killed", "run is frozen", "its supervisor is frozen", "the server is silent"]
+    {
+        let mut process = started(&a, "4s", STUBBORN).await;
+        let successor = b.queue(request("x")).await;
+        assert!(!is_gone(&process));
+        match mishap {
+            "revoked" => assert_eq!(b.cli(&["revoke", "x", "--all"]).exit_code().await, 0),
+            "run is killed" => process.kill(),
+            "run is frozen" => process.freeze(),
+            "its supervisor is frozen" => {
+                let supervisor = process.read("parent").trim().parse().unwrap();
+                kill(Pid::from_raw(supervisor), Signal::SIGSTOP).unwrap();
+                b.cli(&["revoke", "x", "--all"]).exit().await;
+            }
+            _ => a.freeze(),
+        }
+        let lease = granted(successor).await;
+        assert!(is_gone(&process), "{mishap}");
+        b.release(&lease).await;
+        if mishap != "run is killed" {
+            process.thaw();
+            assert_eq!(process.exit_code().await, 74, "{mishap}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn what_a_command_leaves_running_ends_with_it() {
+    let (_redis, server) = single().await;
+    let mut process = started(&server, "5s", STUBBORN.trim_end_matches("; sleep 100")).await;
+    assert_eq!(process.exit_code().await, 0);
+    assert!(is_gone(&process));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn on_a_terminal_it_shows_its_wait_and_the_command_is_interactive() {
+    let (_redis, server) = single().await;
+    let lease = server.take(AcquireRequest { owner: "nightly".into(), ..request("x") }).await;
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let script = format!(
+        "{LOCKSIDE} run x --ttl 1m --server {} -- sh -c 'read a; echo got-$a'; read b; echo then-$b",
+        server.address
+    );
+    let end = || pty.slave.try_clone().unwrap();
+    let mut shell = tokio::process::Command::new("setsid");
+    let _shell = shell
+        .args(["--ctty", "sh", "-c", &script])
+        .stdin(end())
+        .stdout(end())
+        .stderr(end())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let (mut keyboard, screen) = (File::from(pty.master), Arc::new(Mutex::new(Vec::new())));
+    let (mut reader, shown) = (keyboard.try_clone().unwrap(), screen.clone());
+    std::thread::spawn(move || {
+        let mut buffer = [0; 256];
+        while let Ok(length @ 1..) = reader.read(&mut buffer) {
+            shown.lock().unwrap().extend(&buffer[..length]);
+        }
+    });
+    let shows = async |text: &str| {
+        eventually(text, async || String::from_utf8_lossy(&screen.lock().unwrap()).contains(text)).await
+    };
+
+    shows("held by nightly").await;
+    server.release(&lease).await;
+    keyboard.write_all(b"one\n").unwrap();
+    shows("got-one").await;
+    keyboard.write_all(b"two\n").unwrap();
+    shows("then-two").await;
+}
