@@ -3,9 +3,10 @@ std = "lua51"
 max_line_length = 110
 
 local shared = {
-  "now", "pack", "unpack_from", "MAX_HOLDERS", "MAX_WAITERS", "NOBODY",
-  "EXCLUSIVE", "SEMAPHORE", "REVOKED", "RELEASED",
-  "Answer", "Fields", "Holders", "Locks", "Notes", "Presence", "Queue", "Tombstones",
+  "now", "pack", "unpack_from", "byte", "define_rules", "MAX_HOLDERS", "MAX_WAITERS", "NOBODY",
+  "EXCLUSIVE", "SEMAPHORE", "REVOKED", "RELEASED", "RECORD",
+  "Answer", "Fields", "Holders", "Locks", "Notes", "Presence", "Queue", "Records", "Shortcuts",
+  "Tombstones",
 }
 read_globals = { "redis", "struct", "bit", "KEYS", "ARGV" }
 globals = { "Batch", "Meta", "Operations" }

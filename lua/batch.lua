@@ -7,9 +7,9 @@
 --
 -- Numbers travel as packed doubles or integer replies: as text, Lua would round a token.
 
-local pack, unpack_from = struct.pack, struct.unpack
+local pack, unpack_from, byte = struct.pack, struct.unpack, string.byte
 
-local Batch = { work = 0 }
+local Batch = { work = 0, opened = {} }
 Batch.server,      -- who sends it
 Batch.sequence,    -- rises with each batch that this server sends to this shard
 Batch.epoch,       -- the epoch that the server knows
@@ -35,7 +35,8 @@ function Batch.pay_for_read(work)
   Batch.work, Batch.limit = Batch.work + work, math.max(Batch.limit, MAX_WORK + 2 * work)
 end
 
--- An operation answers with a holder's record, one of these, or a list that starts with one.
+-- An operation takes (field, bytes, position) and returns (answer, position of the next one).
+-- Its answer is a holder's record, one of these, or a list that starts with one.
 local Answer = {
   NO = 0,
   YES = 1,
@@ -54,6 +55,3 @@ local Answer = {
   NAMES = 14,
   SWEPT = 15,
 }
-
--- Each takes (field, bytes, position) and returns (answer, position of the next operation).
-local Operations = {}

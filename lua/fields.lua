@@ -5,12 +5,14 @@ local Fields = {}
 do
   local key = KEYS[1]
   local values = {}  -- false: known to be absent
-  local changed = {}
+  local changed, changes = {}, 0
   local CHUNK = 4000 -- unpack fails near 8,000 values
+
+  local unknown = {}
 
   -- Reads each field once: a crowded lock is large, and may be named by every operation.
   function Fields.prefetch(names, from, to)
-    local unknown, count = {}, 0
+    local count = 0
     for i = from, to do
       local field = names[i]
       if values[field] == nil then
@@ -19,7 +21,7 @@ do
       end
     end
     if count == 0 then return end
-    local found = redis.call('HMGET', key, unpack(unknown))
+    local found = redis.call('HMGET', key, unpack(unknown, 1, count))
     for i = 1, count do values[unknown[i]] = found[i] end
   end
 
@@ -34,8 +36,8 @@ do
 
   -- A value of false deletes the field.
   function Fields.set(field, value)
-    values[field] = value
-    changed[field] = true
+    changes = changes + 1
+    values[field], changed[changes] = value, field
   end
 
   -- One step through the hash: the next cursor and some fields' names.
@@ -71,7 +73,8 @@ do
     -- Some HDEL always goes first: a full Redis lets it pass, and after it every other write.
     -- It never empties the hash, because meta stays.
     local deletes, writes, deleted, written = { '' }, {}, 1, 0
-    for field in pairs(changed) do
+    for i = 1, changes do
+      local field = changed[i]
       local value = values[field]
       if value then
         writes[written + 1], writes[written + 2] = field, value

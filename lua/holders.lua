@@ -1,36 +1,20 @@
--- The holders of one lock: their records, and who may join them.
-
-local EXCLUSIVE, SEMAPHORE = 1, 3
-local REVOKED, RELEASED = 1, 2
+-- The holders of one lock, and who may join them.
 
 local Holders = {}
 do
-  -- `key` comes from the retry secret and `serial` from the token counter; together they name
-  -- a lease. `attempt` is the only call that has seen the grant, or 0. `audience` is the only
-  -- server that has confirmed it, or EVERYONE.
-  local FORMAT = '<BBc16ddddddddI4I4Hc0'
-
   function Holders.decode(bytes, at)
-    local mode, marks, key, serial, token, acquired, expires, hold_until, epoch, attempt, audience,
-      ttl_ms, limit, details, next_at = unpack_from(FORMAT, bytes, at)
+    local mode, marks, key, serial, token, attempt, acquired, expires, hold_until, epoch, audience,
+      ttl_ms, limit, details, next_at = unpack_from(RECORD, bytes, at)
     return {
-      mode = mode, marks = marks, key = key, serial = serial, token = token, acquired = acquired,
-      expires = expires, hold_until = hold_until, epoch = epoch, attempt = attempt,
+      mode = mode, marks = marks, key = key, serial = serial, token = token, attempt = attempt,
+      acquired = acquired, expires = expires, hold_until = hold_until, epoch = epoch,
       audience = audience, ttl_ms = ttl_ms, limit = limit, details = details,
     }, next_at
   end
 
-  -- Reads a lock's value without building tables, if it is one unmarked record and no more.
-  function Holders.peek_sole(bytes)
-    if bytes:byte() == 0 then return nil end
-    local _, marks, key, serial, _, _, expires, hold_until, _, _, audience, _, _, length, at =
-      unpack_from('<BBc16ddddddddI4I4H', bytes)
-    if marks == 0 and at + length > #bytes then return key, serial, expires, hold_until, audience end
-  end
-
   function Holders.encode(h)
-    return pack(FORMAT, h.mode, h.marks, h.key, h.serial, h.token, h.acquired, h.expires,
-      h.hold_until, h.epoch, h.attempt, h.audience, h.ttl_ms, h.limit, #h.details, h.details)
+    return pack(RECORD, h.mode, h.marks, h.key, h.serial, h.token, h.attempt, h.acquired, h.expires,
+      h.hold_until, h.epoch, h.audience, h.ttl_ms, h.limit, #h.details, h.details)
   end
 
   function Holders.encode_all(holders)
@@ -38,28 +22,6 @@ do
     local records = {}
     for i = 1, #holders do records[i] = Holders.encode(holders[i]) end
     return table.concat(records)
-  end
-
-  -- What an Acquire asks for. `term_ms` is how long the grant lasts, which for a lock that
-  -- AcquireAll only reserves is less than its ttl.
-  function Holders.decode_terms(bytes)
-    local mode, limit, ttl_ms, term_ms, min_hold_ms, details = unpack_from('<BI4I4I4I4Hc0', bytes)
-    return {
-      mode = mode, limit = limit, ttl_ms = ttl_ms, term_ms = term_ms, min_hold_ms = min_hold_ms,
-      details = details,
-    }
-  end
-
-  function Holders.hold_until(terms)
-    return terms.min_hold_ms > 0 and now + terms.min_hold_ms * 1000 or 0
-  end
-
-  -- The record of a new lease. Only a re-entry brings a token.
-  function Holders.new_record(key, attempt, terms, token)
-    local serial = Meta.next_token()
-    return pack(FORMAT, terms.mode, 0, key, serial, token or serial, now,
-      now + terms.term_ms * 1000, Holders.hold_until(terms), Meta.epoch, attempt, Batch.server,
-      terms.ttl_ms, terms.limit, #terms.details, terms.details)
   end
 
   -- When the holder stops keeping the lock taken.

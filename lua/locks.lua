@@ -3,10 +3,10 @@
 
 local NOBODY = ('\0'):rep(16)
 
-local Locks = { opened = {} }
+local Locks = {}
 do
   local HEAD = '<Bc16c16I4d' -- starts with 0, where a record starts with its mode
-  local opened = Locks.opened
+  local opened = Batch.opened
 
   -- A lease that has run out since this primary was last vouched for may have been renewed by a
   -- successor that was named in between. It has ended here, but stays in the way as `lapsed`
@@ -69,7 +69,7 @@ do
   end
 
   function Locks.grant(lock, key, attempt, terms, token)
-    return Locks.add(lock, (Holders.decode(Holders.new_record(key, attempt, terms, token), 1)))
+    return Locks.add(lock, (Holders.decode(Records.new(key, attempt, terms, token), 1)))
   end
 
   -- Marks a lease and tells the servers that remember it. `at_once` also waives its min_hold.

@@ -70,7 +70,7 @@ do
 
   local room
   function Meta.has_room()
-    if room == nil then room = Fields.try_write('meta', encode()) end
+    if room == nil then room = Fields.try_write('meta', Fields.get('meta')) end
     return room
   end
 end

@@ -64,7 +64,7 @@ do
     forget_asker(waiter, attempt)
     if #waiter.askers == MAX_ASKERS then table.remove(waiter.askers, 1) end
     table.insert(waiter.askers, { server = Batch.server, session = Presence.session, attempt = attempt })
-    waiter.terms = terms
+    waiter.terms = terms.bytes
     put(waiter)
     return waiter
   end
@@ -114,7 +114,7 @@ do
       if #head.askers == 0 then
         Queue.remove(lock, head)
       else
-        local terms, own = Holders.decode_terms(head.terms), own_asker(head)
+        local terms, own = Records.terms(head.terms), own_asker(head)
         if #lock.holders >= MAX_HOLDERS or not Holders.admit(lock, terms) then
           local delay_us = Holders.next_end_us(lock)
           if delay_us < NEAR_US then wake(lock, head, delay_us) end

@@ -1,18 +1,24 @@
-//! Lockside's two transports, and the two limits.
+//! Lockside's two transports, its Rust client, and the two limits.
 
 use std::{rc::Rc, time::Duration};
 
 use lockside::{
     Client, Guard,
     client::Channel,
+    limits::ITEMS_PER_MESSAGE,
     proto::{lock_service_client::LockServiceClient, *},
 };
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     load::Locker,
-    support::{Redis, span},
+    support::{Redis, Server, span},
 };
+
+fn waiting_for(name: &str) -> AcquireRequest {
+    AcquireRequest { name: name.into(), wait: span(60_000), ..Default::default() }
+}
 
 /// The generated stub.
 pub struct Unary(pub LockServiceClient<Channel>);
@@ -21,12 +27,67 @@ impl Locker for Unary {
     type Held = String;
 
     async fn acquire(&mut self, name: &str) -> String {
-        let request = AcquireRequest { name: name.into(), wait: span(60_000), ..Default::default() };
-        self.0.acquire(request).await.unwrap().into_inner().lease.unwrap().id
+        self.0.acquire(waiting_for(name)).await.unwrap().into_inner().lease.unwrap().id
     }
 
     async fn release(&mut self, lease_id: String) {
         assert!(self.0.release(ReleaseRequest { lease_id }).await.unwrap().into_inner().released);
+    }
+}
+
+/// The generated stub, with every caller's calls on one Pipeline stream.
+#[derive(Clone)]
+pub struct Piped(mpsc::UnboundedSender<(pipeline_call::Request, oneshot::Sender<pipeline_reply::Result>)>);
+
+impl Piped {
+    pub async fn open(server: &Server) -> Self {
+        let ((requests, mut responses), (calls, mut inbox)) =
+            (server.pipeline().await, mpsc::unbounded_channel());
+        let piped = Self(calls);
+        tokio::task::spawn_local(async move {
+            let (mut open, mut last_id, mut ready) = (foldhash::HashMap::default(), 0, Vec::new());
+            loop {
+                tokio::select! {
+                    count = inbox.recv_many(&mut ready, ITEMS_PER_MESSAGE) => {
+                        if count == 0 {
+                            return;
+                        }
+                        let calls = ready.drain(..).map(|(request, caller)| {
+                            last_id += 1;
+                            open.insert(last_id, caller);
+                            PipelineCall { id: last_id, request: Some(request) }
+                        });
+                        requests.send(PipelineRequest { calls: calls.collect() }).unwrap();
+                    }
+                    response = responses.message() => for reply in response.unwrap().unwrap().replies {
+                        open.remove(&reply.id).unwrap().send(reply.result.unwrap()).unwrap();
+                    }
+                }
+            }
+        });
+        piped
+    }
+
+    async fn call(&self, request: pipeline_call::Request) -> pipeline_reply::Result {
+        let (caller, reply) = oneshot::channel();
+        self.0.send((request, caller)).unwrap();
+        reply.await.unwrap()
+    }
+}
+
+impl Locker for Piped {
+    type Held = String;
+
+    async fn acquire(&mut self, name: &str) -> String {
+        match self.call(pipeline_call::Request::Acquire(waiting_for(name))).await {
+            pipeline_reply::Result::Acquire(response) => response.lease.unwrap().id,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    async fn release(&mut self, lease_id: String) {
+        let reply = self.call(pipeline_call::Request::Release(ReleaseRequest { lease_id })).await;
+        assert_eq!(reply, pipeline_reply::Result::Release(ReleaseResponse { released: true }));
     }
 }
 

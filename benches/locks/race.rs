@@ -5,7 +5,7 @@ use std::process::Stdio;
 use crate::{
     etcd::Etcd,
     load::{LENGTH, Sample, WARM_UP, Work, measure},
-    lockers::{Empty, SetNx, Unary},
+    lockers::{Empty, Piped, SetNx, Unary},
     support::{Redis, Server},
 };
 
@@ -14,6 +14,7 @@ pub enum System {
     Unary,
     TwoServers,
     Pipeline,
+    RustClient,
     Etcd,
     Empty,
     SetNx,
@@ -27,6 +28,7 @@ impl System {
             Self::Unary => "Lockside, unary",
             Self::TwoServers => "Lockside, unary, two servers",
             Self::Pipeline => "Lockside, Pipeline",
+            Self::RustClient => "Lockside, Rust client",
             Self::Etcd => "etcd",
             Self::Empty => "two empty calls",
             Self::SetNx => "SET NX",
@@ -58,7 +60,10 @@ const PLAN: [(Work, &[System]); 5] = {
     [
         (Work::own(1), &[Unary, Pipeline, Etcd, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
         (Work::own(64), &[Unary, Pipeline, Etcd, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
-        (Work::own(1024), &[Pipeline, Peer("redisson"), Peer("redsync"), Peer("redsync-pipelined"), SetNx]),
+        (
+            Work::own(1024),
+            &[Pipeline, RustClient, Peer("redisson"), Peer("redsync"), Peer("redsync-pipelined"), SetNx],
+        ),
         (
             Work::one(64),
             &[
@@ -133,7 +138,11 @@ pub async fn run(rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<Row> {
                 System::TwoServers => {
                     measure(work, redis, async |caller| Unary(servers[caller % 2].stub())).await
                 }
-                System::Pipeline => measure(work, redis, async |_| servers[0].client.clone()).await,
+                System::Pipeline => {
+                    let piped = Piped::open(&servers[0]).await;
+                    measure(work, redis, async |_| piped.clone()).await
+                }
+                System::RustClient => measure(work, redis, async |_| servers[0].client.clone()).await,
                 System::Empty => measure(work, redis, async |_| Empty(servers[0].stub())).await,
                 System::Etcd => {
                     // A new one each time, as it slows down with the history that it keeps.

@@ -50,6 +50,7 @@ pub fn ratios(rows: &[Row]) -> String {
         ("time to acquire", LATENCY, (lone, Unary), (lone, Etcd)),
         ("time to acquire, to one call's", LATENCY, (lone, Unary), (lone, Empty)),
         ("cycles", RATE, (many, Pipeline), (many, SetNx)),
+        ("cycles", RATE, (many, RustClient), (many, SetNx)),
         ("cycles", RATE, (many, Pipeline), (many, Peer("redisson"))),
         ("cycles", RATE, (many, Pipeline), (many, Peer("redsync"))),
         ("cycles", RATE, (many, Pipeline), (many, Peer("redsync-pipelined"))),
@@ -88,7 +89,7 @@ pub fn chart(rows: &[Row]) -> String {
             y += 20;
             let [lowest, median, highest] = row.spread(RATE);
             let colour = match row.system {
-                System::Unary | System::TwoServers | System::Pipeline => "#1f6feb",
+                System::Unary | System::TwoServers | System::Pipeline | System::RustClient => "#1f6feb",
                 System::Empty | System::SetNx => "#c9d1d9",
                 System::Etcd | System::Peer(_) => "#8b949e",
             };

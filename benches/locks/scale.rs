@@ -28,7 +28,7 @@ pub async fn among_many(rounds: usize) -> String {
     empty.run("SLOWLOG RESET").await;
 
     let work = Work::own(1024);
-    let mut rows = [(); 2].map(|()| Row { work, system: System::Pipeline, samples: Vec::new() });
+    let mut rows = [(); 2].map(|()| Row { work, system: System::RustClient, samples: Vec::new() });
     for _ in 0..rounds {
         for (row, (redis, server)) in rows.iter_mut().zip([(&empty, &servers.0), (&full, &servers.1)]) {
             row.samples.push(measure(work, redis, async |_| server.client.clone()).await);
@@ -44,7 +44,7 @@ pub async fn among_many(rounds: usize) -> String {
             .map_or("under 2".into(), |micros| format!("{:.1}", micros as f64 / 1e3))
     };
     format!(
-        "| {LOCKS} other locks held | {:.2} × the Pipeline rate on an empty Redis; longest script call {} ms ({} ms on the empty one); \
+        "| {LOCKS} other locks held | {:.2} × the Rust client's rate on an empty Redis; longest script call {} ms ({} ms on the empty one); \
          Redis {:.0} MB, server {:.0} MB |",
         crowded / alone,
         longest_ms(&full).await,

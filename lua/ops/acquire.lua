@@ -35,8 +35,8 @@ do
       Locks.prune(lock)
     end
     Holders.confirm(holder, attempt)
-    holder.expires = math.max(holder.expires, now + terms.term_ms * 1000)
-    if holder.hold_until == 0 then holder.hold_until = Holders.hold_until(terms) end
+    holder.expires = math.max(holder.expires, terms.expires)
+    if holder.hold_until == 0 then holder.hold_until = terms.hold_until end
     lock.dirty = true
     return Holders.encode(holder)
   end
@@ -50,10 +50,10 @@ do
       or Holders.encode(Locks.grant(lock, key, attempt, terms, parent.token))
   end
 
-  local function take_turn(lock, key, attempt, waits, terms, packed_terms)
+  local function take_turn(lock, key, attempt, waits, terms)
     if not Queue.advance(lock, key) then return Answer.AGAIN end
     local waiter = lock.waiting > 0 and Queue.get(key)
-    if waiter and Holders.decode_terms(waiter.terms).mode ~= terms.mode then
+    if waiter and Records.terms(waiter.terms).mode ~= terms.mode then
       return Answer.OTHER_MODE
     end
 
@@ -73,34 +73,18 @@ do
     elseif not waiter and not Meta.has_room() then
       return Answer.FULL
     end
-    waiter = Queue.join(lock, waiter, key, attempt, packed_terms)
+    waiter = Queue.join(lock, waiter, key, attempt, terms)
     -- A call that shares a place may stand further ahead than its server thinks.
     return is_next and Answer.AFTER_POLL or queued(lock, #waiter.askers > 1)
   end
 
-  -- Most calls of a batch bring the same terms.
-  local known_terms = {}
-
   Operations[1] = function(field, bytes, at)
     local key, attempt, waits, parent, packed_terms, next_at = unpack_from('<c16dBBc0Hc0', bytes, at)
     if Meta.paused then return Answer.RECOVERING, next_at end
-    local terms = known_terms[packed_terms]
-    if not terms then
-      terms = Holders.decode_terms(packed_terms)
-      known_terms[packed_terms] = terms
-    end
-
-    -- A lock without a field has nobody to conflict with, and the record is its whole value.
-    if parent == '' and not Locks.opened[field] and not Fields.get(field) and Meta.has_room() then
-      local record = Holders.new_record(key, attempt, terms)
-      Fields.set(field, record)
-      return record, next_at
-    end
-
-    local lock = Locks.open(field)
+    local lock, terms = Locks.open(field), Records.terms(packed_terms)
     local holder = Holders.find_active(lock, key)
     if holder then return repeat_grant(lock, holder, attempt, waits == 1, terms), next_at end
     if parent ~= '' then return reenter(lock, parent, key, attempt, terms), next_at end
-    return take_turn(lock, key, attempt, waits == 1, terms, packed_terms), next_at
+    return take_turn(lock, key, attempt, waits == 1, terms), next_at
   end
 end

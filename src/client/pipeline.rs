@@ -1,10 +1,8 @@
 //! Sends all of a client's calls over one Pipeline stream, and reopens it when it breaks.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicI64, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use foldhash::HashMap;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -76,7 +74,7 @@ fn granted_lease(reply: Result<Reply, Error>) -> Option<String> {
 async fn drive(mut stub: PipelineServiceClient<Channel>, mut inbox: mpsc::UnboundedReceiver<Order>) {
     while let Some(first) = inbox.recv().await {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let mut session = Session { requests, open: HashMap::new(), last_own_id: 0 };
+        let mut session = Session { requests, open: HashMap::default(), last_own_id: 0 };
         session.send([first]);
         let error = match stub.pipeline(UnboundedReceiverStream::new(outgoing)).await {
             Ok(replies) => session.run(replies.into_inner(), &mut inbox).await,

@@ -4,8 +4,9 @@
 //! up nobody, when its client has stopped reading. Once too many replies lie unread the task
 //! stops taking requests, and HTTP/2's flow control passes that on to the client.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::collections::hash_map::Entry;
 
+use foldhash::HashMap;
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, AbortHandle, Abortable, FuturesUnordered},
@@ -109,7 +110,7 @@ impl Api {
         let (api, caller) = (&self, &caller);
         let mut running = FuturesUnordered::new();
         // For each open call, how to cancel it if it is an acquire.
-        let mut open = HashMap::<i64, Option<AbortHandle>>::new();
+        let mut open = HashMap::<i64, Option<AbortHandle>>::default();
         let mut done = Vec::<Finished>::new();
         let (mut reading, mut last_word) = (true, None);
         let mut closing = std::pin::pin!(self.locks.closing.cancelled());

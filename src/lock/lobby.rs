@@ -3,12 +3,9 @@
 //! Any waiter's question moves its lock's whole queue along. So one waiter for each lock, the
 //! oldest here, asks regularly in case a note was lost, and the others cost nothing.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,

@@ -2,11 +2,12 @@
 //! them, and tells the streams that renew them when they end.
 
 use std::{
-    collections::{BTreeSet, HashMap, hash_map},
+    collections::{BTreeSet, hash_map},
     sync::Arc,
     time::Duration,
 };
 
+use foldhash::HashMap;
 use tokio::{sync::mpsc, time::Instant};
 
 use super::{
@@ -68,7 +69,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(grace: Duration, metrics: Arc<Metrics>) -> Self {
-        Self { entries: HashMap::new(), checks: BTreeSet::new(), to_restore: Vec::new(), grace, metrics }
+        Self { entries: HashMap::default(), checks: BTreeSet::new(), to_restore: Vec::new(), grace, metrics }
     }
 
     /// Notes what Redis said of a lease at `moment`, in `epoch`.

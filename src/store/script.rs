@@ -8,12 +8,9 @@ macro_rules! lua {
     ($($file:literal),*) => { concat!($(include_str!(concat!("../../lua/", $file, ".lua"))),*) };
 }
 
-/// Each file may use those before it.
+// Each file may use those before it.
+const BASE: &str = lua!("batch", "fields", "meta", "presence", "records", "shortcuts");
 const RULES: &str = lua!(
-    "batch",
-    "fields",
-    "meta",
-    "presence",
     "notes",
     "holders",
     "locks",
@@ -27,13 +24,25 @@ const RULES: &str = lua!(
     "ops/revoke",
     "ops/inspect",
     "ops/scan",
-    "ops/sweep",
-    "main"
+    "ops/sweep"
 );
+const MAIN: &str = lua!("main");
 
-/// The rules behind `clock`, which is Lua that defines `now`. Only tests bring their own.
+/// The script behind `clock`, which is Lua that defines `now`. Only tests bring their own.
+///
+/// Redis defines a script's functions anew in every call, which costs more than a small batch. So
+/// the rules are defined only when an operation has no shortcut.
 pub fn assemble(clock: &str) -> String {
-    format!("local MAX_HOLDERS, MAX_WAITERS = {HOLDERS}, {WAITERS}\n{clock}\n{RULES}")
+    format!(
+        "{clock}
+{BASE}
+local function define_rules()
+local MAX_HOLDERS, MAX_WAITERS, Operations = {HOLDERS}, {WAITERS}, {{}}
+{RULES}
+return {{ Operations = Operations, Locks = Locks, Notes = Notes }}
+end
+{MAIN}"
+    )
 }
 
 pub(super) static SOURCE: LazyLock<String> = LazyLock::new(|| assemble(lua!("clock")));

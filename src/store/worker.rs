@@ -19,6 +19,8 @@ use super::{
 use crate::model::{Error, Name};
 
 const BATCH_SIZE: usize = 256;
+/// A burst is split, so that Redis, the server and the clients each have a part to work on.
+const BATCH_SIZE_AFTER_REST: usize = 32;
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// Waiters ask more often than this, so the server stays present for as long as it has any.
 const PRESENCE_AFTER_ASKING: Duration = Duration::from_secs(2);
@@ -74,16 +76,16 @@ impl Worker {
     pub async fn run(mut self) {
         let mut polls = self.context.topology.subscribe();
         let mut alarm = pin!(sleep_until(self.sweep_at));
-        let mut jobs = Vec::new();
+        let (mut jobs, mut size) = (Vec::new(), BATCH_SIZE_AFTER_REST);
         loop {
             polls.mark_unchanged();
-            self.gather(&mut jobs, Instant::now());
+            self.gather(&mut jobs, size, Instant::now());
             if !jobs.is_empty() {
                 self.deliver(&mut jobs).await;
-                // Callers that were just answered often call again at once, and join the next batch.
-                tokio::task::yield_now().await;
+                size = BATCH_SIZE;
                 continue;
             }
+            size = BATCH_SIZE_AFTER_REST;
             let next_check = self.ledger.next_check().filter(|_| self.condition != Condition::Down);
             let wake_at = next_check.map_or(self.sweep_at, |check| check.min(self.sweep_at));
             if wake_at < alarm.deadline() || alarm.is_elapsed() {
@@ -98,7 +100,7 @@ impl Worker {
         }
     }
 
-    fn gather(&mut self, jobs: &mut Vec<Job>, now: Instant) {
+    fn gather(&mut self, jobs: &mut Vec<Job>, size: usize, now: Instant) {
         for record in self.inbox.take_endings() {
             self.ledger.mark(&record.lease(), record.marks(), record.hold_until_us() == 0, now);
         }
@@ -121,10 +123,10 @@ impl Worker {
         // A script that runs out of time leaves the last jobs undone, so the two take turns in front.
         self.callers_lead = !self.callers_lead;
         if self.callers_lead {
-            self.inbox.fill(jobs, BATCH_SIZE);
+            self.inbox.fill(jobs, size);
         }
         jobs.extend(std::iter::from_fn(|| self.ledger.take_check(now)).take(BATCH_SIZE / 4).map(as_job));
-        self.inbox.fill(jobs, BATCH_SIZE);
+        self.inbox.fill(jobs, size);
     }
 
     async fn deliver(&mut self, jobs: &mut Vec<Job>) {
@@ -164,6 +166,13 @@ impl Worker {
         }
         let moment = Moment { at: sent, redis_us: reply.now_us };
         let occasion = Occasion { sent: moment, epoch: reply.epoch, pause_left: reply.pause_left };
+        // A lock that has been handed on lies idle until its new holder knows, so they hear first.
+        for Note { name, kind } in &reply.notes {
+            if let NoteKind::Granted { attempt, record } = kind {
+                let lease = occasion.lease(name, record);
+                self.context.listener.hear(Notice::Granted { attempt: *attempt, lease });
+            }
+        }
         let (mut answers, mut unfinished) = (reply.answers.into_iter(), Vec::new());
         for job in jobs.drain(..) {
             match answers.next() {
@@ -250,12 +259,7 @@ impl Worker {
 
     fn on_note(&mut self, Note { name, kind }: Note, occasion: &Occasion) {
         match kind {
-            NoteKind::Granted { attempt, record } => {
-                let lease = occasion.lease(&name, &record);
-                self.ledger.remember(&name, record, occasion.sent, occasion.epoch, None);
-                self.context.listener.hear(Notice::Granted { attempt, lease });
-            }
-            NoteKind::Ended(record) => {
+            NoteKind::Granted { record, .. } | NoteKind::Ended(record) => {
                 self.ledger.remember(&name, record, occasion.sent, occasion.epoch, None)
             }
             NoteKind::Wake { attempt, after } => {

@@ -8,16 +8,16 @@ use crate::model::{Details, Holder, HolderState, Key, LeaseKey, Mode};
 pub const REVOKED: u8 = 1;
 pub const RELEASED: u8 = 2;
 
-// Offsets in the format of `lua/holders.lua`.
+// Offsets in the format of `lua/records.lua`.
 const MODE: usize = 0;
 const MARKS: usize = 1;
 const KEY: usize = 2;
 const SERIAL: usize = 18;
 const TOKEN: usize = 26;
-const ACQUIRED: usize = 34;
-const EXPIRES: usize = 42;
-const HOLD_UNTIL: usize = 50;
-const EPOCH: usize = 58;
+const ACQUIRED: usize = 42;
+const EXPIRES: usize = 50;
+const HOLD_UNTIL: usize = 58;
+const EPOCH: usize = 66;
 const TTL_MS: usize = 82;
 const LIMIT: usize = 86;
 const DETAILS_LENGTH: usize = 90;
