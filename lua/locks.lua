@@ -26,7 +26,7 @@ do
       field = field, holders = {}, lapsed = {}, first = NOBODY, last = NOBODY, waiting = 0,
       watched_until = 0, dirty = false, news = false,
     }
-    local bytes, at = Fields.get(field) or '', 1
+    local bytes, at, records = Fields.get(field) or '', 1, 0
     if bytes:byte() == 0 then
       local _
       _, lock.first, lock.last, lock.waiting, lock.watched_until, at = unpack_from(HEAD, bytes)
@@ -35,11 +35,12 @@ do
       local holder
       holder, at = Holders.decode(bytes, at)
       sort_in(lock, holder)
+      records = records + 1
     end
     if lock.watched_until > 0 and lock.watched_until <= now then
       lock.watched_until, lock.dirty = 0, true
     end
-    Batch.pay_for_read(3 * #lock.holders + #bytes / 512)
+    Batch.pay_for_read(3 * records + #bytes / 512)
     return lock
   end
 

@@ -215,6 +215,8 @@ impl Ledger {
     pub fn take_restore(&mut self, now: Instant) -> Option<(Name, Op)> {
         while let Some(lease) = self.to_restore.pop() {
             if let Some(op) = self.reconcile(&lease, now) {
+                // A check in the same batch would restore it again, perhaps after its withdrawal.
+                self.checks.remove(&(self.entries.get(&lease)?.check_at, lease));
                 return Some(op);
             }
         }
@@ -242,4 +244,18 @@ impl Ledger {
 
 fn ending(marks: u8) -> Ending {
     if marks & (RELEASED | REVOKED) == RELEASED { Ending::Released } else { Ending::Lost }
+}
+
+#[test]
+fn a_lease_that_is_being_restored_is_not_checked_too() {
+    let (mut ledger, now) = (Ledger::new(Duration::from_secs(1), Arc::default()), Instant::now());
+    let mut bytes = vec![0; 92];
+    bytes[0] = 1;
+    bytes[50..58].copy_from_slice(&600e6_f64.to_le_bytes());
+    let (name, record) = (Name::new("x").unwrap(), Record::parse(bytes).unwrap());
+    ledger.remember(&name, record, Moment { at: now, redis_us: 0 }, 1, None);
+    let overdue = ledger.next_check().unwrap();
+    ledger.restore_into(2);
+    assert!(ledger.take_restore(overdue).is_some());
+    assert!(ledger.take_check(overdue).is_none());
 }

@@ -89,8 +89,8 @@ impl Link {
     async fn run(&mut self, route: &Route, asking: bool, batch: &Batch, present: bool) -> RedisResult<Value> {
         self.sequence += 1;
         let Context { settings, server, channels, .. } = &*self.context;
-        // A plain URL may have led to another primary and back, and a new server cannot know. That
-        // primary would have granted nothing before its pause was over, less our last vouch.
+        // A plain URL may have led to another primary and back, and a new server cannot know. A move
+        // that outlasted that primary's pause has left this one silent for the pause less a vouch.
         let may_have_missed_a_move = self.epoch == 0 && !route.replid.is_empty();
         let header = Header {
             server: *server,
