@@ -17,7 +17,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     }
     let (status, advice) = match error.downcast_ref::<Error>() {
         None => (1, ""),
-        Some(Error::Held(_)) => (HELD, "Wait for it with --wait, or see its queue with `lockside inspect`."),
+        Some(Error::Held(_)) => (HELD, "Wait longer with --wait, or see its queue with `lockside inspect`."),
         Some(Error::Lost) => (LOST, "Stop the work that it guards, and acquire the lock again."),
         Some(Error::Invalid(_)) => (USAGE, "See --help."),
         Some(Error::Denied(_)) => {
@@ -26,7 +26,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         Some(Error::Overloaded(_) | Error::Recovering(_)) => (UNAVAILABLE, "Try again in a few seconds."),
         Some(Error::Unavailable(_)) => (
             UNAVAILABLE,
-            "Check --server and the TLS flags, and the server's log. `lockside dev` starts a server.",
+            "If a server is running, see its log, and check --server and the TLS flags. `lockside dev` starts one.",
         ),
     };
     complain(format!("{}\n{advice}", printable(&format!("{error:#}"))).trim_end());

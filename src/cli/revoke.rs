@@ -7,13 +7,14 @@ use serde_json::json;
 use super::{
     connect::{Connection, answer},
     inspect::inspect,
-    output::{print, print_json},
+    output::{complain, print, print_json},
 };
 use crate::proto::RevokeRequest;
 
 /// Take a lock away from a holder. It is told to stop, and the lock is free once it has
 #[derive(Args)]
 #[command(group = ArgGroup::new("whom").required(true))]
+#[command(override_usage = "lockside revoke [OPTIONS] <NAME> <FENCING_TOKEN|--all>")]
 #[command(
     after_help = "Examples:\n  lockside revoke backup 1798620000123456\n  lockside revoke backup --all"
 )]
@@ -61,6 +62,9 @@ impl Revoke {
             print("nobody holds the lock")?;
         } else {
             revoked.iter().try_for_each(|token| print(format!("revoked {token}")))?;
+            if !self.force && !revoked.is_empty() {
+                complain("the lock stays taken until it is released or runs out; --force frees it now");
+            }
         }
         if !self.all && revoked.is_empty() {
             bail!("no holder has that token; `lockside inspect` shows the present ones");

@@ -98,7 +98,8 @@ impl Builder {
             .keep_alive_timeout(PING_INTERVAL);
         let header =
             self.token.map(|token| AsciiMetadataValue::try_from(format!("Bearer {token}"))).transpose();
-        let mut header = header.map_err(|_| Error::Invalid("the token must be printable ASCII".into()))?;
+        let mut header =
+            header.map_err(|_| Error::Invalid("the token must be one line of printable ASCII".into()))?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
         Ok(Client::start(InterceptedService::new(endpoint.connect_lazy(), Bearer(header)), self.patience))
     }

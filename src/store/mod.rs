@@ -155,7 +155,8 @@ impl Store {
             let route = topology.view().any_route(Instant::now()).cloned();
             let route = route.ok_or(Trouble::TooSlow)?;
             let key = keys::shard_keys(&settings.namespace, 1).concat();
-            preflight::check(&route.node, &key, &format!("{channels}0")).await
+            let is_cluster = topology.view().shards() > 1;
+            preflight::check(&route.node, &key, &format!("{channels}0"), is_cluster).await
         };
         match checked.await {
             Ok(()) => Ok(authority),

@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::topology::{Node, Trouble};
 
-pub async fn check(node: &Node, key: &str, channel: &str) -> Result<(), Trouble> {
+pub async fn check(node: &Node, key: &str, channel: &str, is_cluster: bool) -> Result<(), Trouble> {
     let tries: [&[&str]; 12] = [
         &["PING"],
         &["TIME"],
@@ -28,7 +28,7 @@ pub async fn check(node: &Node, key: &str, channel: &str) -> Result<(), Trouble>
         Trouble::Unreachable(..) if error.code().is_some() => Ok(()),
         trouble => Err(trouble),
     };
-    for words in tries {
+    for words in tries.into_iter().chain(is_cluster.then_some(&["ASKING"][..])) {
         if let Err(error) = node.query::<Value>(words).await {
             forbidden(words[0], error)?;
         }

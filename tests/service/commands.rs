@@ -47,6 +47,13 @@ async fn operators_see_holders_and_waiters_but_no_control_characters() {
     }
 
     assert_eq!(server.cli(&["revoke", "x", "12345"]).exit_code().await, 1);
+    for (arguments, advice) in
+        [(&["revoke", "x"][..], "<NAME> <FENCING"), (&["revoke", "x", "--all"], "--force")]
+    {
+        let mut revoke = server.cli(arguments);
+        revoke.exit().await;
+        assert!(revoke.log().contains(advice), "{}", revoke.log());
+    }
     assert_eq!(output(&server, &["revoke", "x", "--all", "--force"]).await.lines().count(), 2);
     granted(waiter).await;
     eventually("watch shows the successor", async || watch.output().contains("patient")).await;

@@ -54,6 +54,11 @@ async fn the_acl_line_is_enough_on_a_cluster() {
         [0, 4].map(|i| format!("redis://locks:hunter2@127.0.0.1:{}", deployment.nodes[i].gate.port));
     let (a, b) = tokio::join!(Server::start(&first, &[]), Server::start(&second, &[]));
     exercise(&a, &b).await;
+
+    for node in &deployment.nodes {
+        node.redis.run("ACL SETUSER locks -asking").await;
+    }
+    assert!(complaint(&first, &[]).await.contains("forbids ASKING"));
 }
 
 #[tokio::test]
