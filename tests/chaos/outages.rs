@@ -158,7 +158,7 @@ async fn measure(
 }
 
 #[tokio::test]
-#[ignore = "takes two minutes; `make chaos` runs it"]
+#[ignore = "takes a minute; `make chaos` runs it"]
 async fn outages() {
     use Scenario::*;
     let five = Duration::from_secs(5);
