@@ -128,7 +128,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Several deployments at once, as each spends much of its time waiting for a failover or a pause.
 #[tokio::test]
-#[ignore = "takes ten minutes; `make chaos` runs it"]
+#[ignore = "takes twelve minutes; `make chaos` runs it"]
 async fn long_run() {
     const KINDS: [Kind; 3] = [Kind::Endpoint, Kind::Sentinel, Kind::Cluster];
     const COPIES: usize = 3;
