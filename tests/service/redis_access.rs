@@ -23,7 +23,7 @@ async fn exercise(a: &Server, b: &Server) {
 
 #[tokio::test]
 async fn the_documented_acl_line_is_enough_with_a_password_file_and_a_database() {
-    assert!(include_str!("../../docs/redis.md").contains(ACL_RULES));
+    assert!(include_str!("../../docs/redis.md").contains(&format!(">PASSWORD resetchannels {ACL_RULES}")));
     let redis = Redis::start(&[]).await;
     redis.run(&format!("ACL SETUSER locks on >hunter2 resetchannels {ACL_RULES}")).await;
     let file = redis.path("password");
@@ -65,7 +65,7 @@ async fn the_acl_line_is_enough_on_a_cluster() {
 async fn each_forbidden_command_is_named_with_the_fix() {
     let redis = Redis::start(&[]).await;
     for command in ["info", "evalsha", "time", "hset", "hscan", "publish", "subscribe"] {
-        redis.run(&format!("ACL SETUSER locks reset on >hunter2 {ACL_RULES} -{command}")).await;
+        redis.run(&format!("ACL SETUSER locks reset on >hunter2 resetchannels {ACL_RULES} -{command}")).await;
         let log = complaint(&format!("redis://locks:hunter2@127.0.0.1:{}", redis.port), &[]).await;
         assert!(
             log.contains(&format!("forbids {}", command.to_uppercase())) && log.contains(ACL_RULES),

@@ -16,7 +16,10 @@ pub enum Trouble {
     Login(Address),
     #[error("Redis at {0} has no such database: check the number at the end of --redis")]
     Database(Address),
-    #[error("Redis at {0} forbids {1}, which Lockside needs. Allow it with: ACL SETUSER <user> {ACL_RULES}")]
+    #[error(
+        "Redis at {0} forbids {1}, which Lockside needs. Allow it with this line, less the ~ or & pattern \
+         if the user has all keys or channels: ACL SETUSER <user> {ACL_RULES}"
+    )]
     Forbidden(Address, String),
     #[error("Redis at {0} is a replica: give --redis the primary's address, or a redis+sentinel:// URL")]
     Replica(Address),
