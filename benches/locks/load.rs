@@ -38,6 +38,9 @@ pub struct Sample {
     pub fairness: f64,
     #[serde(default)]
     pub redis_us_per_cycle: f64,
+    /// The share of CPU time that the hypervisor withheld.
+    #[serde(default)]
+    pub stolen: f64,
 }
 
 /// The time to acquire in each cycle that ended from `start` to `end`.
@@ -93,5 +96,6 @@ pub async fn measure<L: Locker>(work: Work, redis: &Redis, locker: impl AsyncFn(
         median_acquire_us: waits[waits.len() / 2].as_secs_f64() * 1e6,
         fairness: turns.clone().min().unwrap() as f64 / turns.max().unwrap() as f64,
         redis_us_per_cycle: (cpu_after - cpu_before) * 1e6 / waits.len() as f64,
+        stolen: 0.0,
     }
 }

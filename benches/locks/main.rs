@@ -9,6 +9,7 @@ mod lockers;
 mod race;
 mod report;
 mod scale;
+mod steal;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

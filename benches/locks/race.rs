@@ -1,11 +1,12 @@
 //! Every system on every kind of work, in turn, round after round.
 
-use std::process::Stdio;
+use std::{process::Stdio, time::Duration};
 
 use crate::{
     etcd::Etcd,
     load::{LENGTH, Sample, WARM_UP, Work, measure},
     lockers::{Empty, Piped, SetNx, Unary},
+    steal::calmest,
     support::{Redis, Server},
 };
 
@@ -34,6 +35,11 @@ impl System {
             Self::SetNx => "SET NX",
             Self::Peer(name) => name,
         }
+    }
+
+    fn warm_up(self) -> Duration {
+        // The JVM needs this long to compile its hot paths.
+        if self.title().starts_with("redisson") { Duration::from_secs(10) } else { WARM_UP }
     }
 }
 
@@ -103,9 +109,7 @@ pub async fn serve(redis: &Redis) -> Server {
     server
 }
 
-async fn run_peer(name: &str, work: Work, redis: &Redis) -> Sample {
-    // The JVM needs this long to compile its hot paths.
-    let warm_up = if name.starts_with("redisson") { 10 } else { WARM_UP.as_secs() };
+async fn run_peer(name: &str, work: Work, redis: &Redis, warm_up: Duration) -> Sample {
     let mut command = tokio::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/run"));
     command.args([
         name,
@@ -113,10 +117,33 @@ async fn run_peer(name: &str, work: Work, redis: &Redis) -> Sample {
         &work.callers.to_string(),
         if work.one_lock { "one" } else { "own" },
     ]);
-    command.args([warm_up, LENGTH.as_secs()].map(|seconds| seconds.to_string()));
+    command.args([warm_up, LENGTH].map(|span| span.as_secs().to_string()));
     let output = command.stdout(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap();
     assert!(output.status.success(), "{name} failed");
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+async fn run_once(system: System, work: Work, redis: &Redis, servers: &[Server; 2]) -> Sample {
+    match system {
+        System::Unary => measure(work, redis, async |_| Unary(servers[0].stub())).await,
+        System::TwoServers => measure(work, redis, async |caller| Unary(servers[caller % 2].stub())).await,
+        System::Pipeline => {
+            let piped = Piped::open(&servers[0]).await;
+            measure(work, redis, async |_| piped.clone()).await
+        }
+        System::RustClient => measure(work, redis, async |_| servers[0].client.clone()).await,
+        System::Empty => measure(work, redis, async |_| Empty(servers[0].stub())).await,
+        System::Etcd => {
+            // A new one each time, as it slows down with the history that it keeps.
+            let etcd = Etcd::start();
+            measure(work, redis, async |_| etcd.session().await).await
+        }
+        System::SetNx => {
+            let recipe = SetNx::connect(redis).await;
+            measure(work, redis, async |_| recipe.clone()).await
+        }
+        System::Peer(name) => run_peer(name, work, redis, system.warm_up()).await,
+    }
 }
 
 pub async fn run(rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<Row> {
@@ -132,30 +159,10 @@ pub async fn run(rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<Row> {
     let servers = <[_; 2]>::from(tokio::join!(serve(redis), serve(redis)));
     for round in 1..=rounds {
         for row in &mut rows {
-            let work = row.work;
-            let sample = match row.system {
-                System::Unary => measure(work, redis, async |_| Unary(servers[0].stub())).await,
-                System::TwoServers => {
-                    measure(work, redis, async |caller| Unary(servers[caller % 2].stub())).await
-                }
-                System::Pipeline => {
-                    let piped = Piped::open(&servers[0]).await;
-                    measure(work, redis, async |_| piped.clone()).await
-                }
-                System::RustClient => measure(work, redis, async |_| servers[0].client.clone()).await,
-                System::Empty => measure(work, redis, async |_| Empty(servers[0].stub())).await,
-                System::Etcd => {
-                    // A new one each time, as it slows down with the history that it keeps.
-                    let etcd = Etcd::start();
-                    measure(work, redis, async |_| etcd.session().await).await
-                }
-                System::SetNx => {
-                    let recipe = SetNx::connect(redis).await;
-                    measure(work, redis, async |_| recipe.clone()).await
-                }
-                System::Peer(name) => run_peer(name, work, redis).await,
-            };
-            eprintln!("round {round}, {}: {:.0} cycles a second", title(row), sample.cycles_per_second);
+            let run = async || run_once(row.system, row.work, redis, &servers).await;
+            let sample = calmest(row.system.warm_up(), run).await;
+            let (rate, stolen) = (sample.cycles_per_second, 100.0 * sample.stolen);
+            eprintln!("round {round}, {}: {rate:.0} cycles a second, {stolen:.0}% stolen", title(row));
             row.samples.push(sample);
         }
     }

@@ -38,7 +38,8 @@ pub fn table(rows: &[Row]) -> String {
         ];
         table += &format!("| {} |\n", cells.map(Option::unwrap_or_default).join(" | "));
     }
-    table
+    let stolen = rows.iter().map(|row| row.spread(|sample| sample.stolen)[2]).fold(0.0, f64::max);
+    table + &format!("\nThe hypervisor withheld at most {:.0}% of CPU time in any sample.\n", 100.0 * stolen)
 }
 
 pub fn ratios(rows: &[Row]) -> String {

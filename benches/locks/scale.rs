@@ -7,8 +7,9 @@ use lockside::{Guard, Lock};
 use tokio::time::sleep;
 
 use crate::{
-    load::{Work, measure},
+    load::{WARM_UP, Work, measure},
     race::{Row, System, serve},
+    steal::calmest,
     support::{Redis, Server},
 };
 
@@ -31,7 +32,8 @@ pub async fn among_many(rounds: usize) -> String {
     let mut rows = [(); 2].map(|()| Row { work, system: System::RustClient, samples: Vec::new() });
     for _ in 0..rounds {
         for (row, (redis, server)) in rows.iter_mut().zip([(&empty, &servers.0), (&full, &servers.1)]) {
-            row.samples.push(measure(work, redis, async |_| server.client.clone()).await);
+            let run = async || measure(work, redis, async |_| server.client.clone()).await;
+            row.samples.push(calmest(WARM_UP, run).await);
         }
     }
     let [alone, crowded] = rows.map(|row| row.spread(|sample| sample.cycles_per_second)[1]);
