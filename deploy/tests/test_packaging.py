@@ -110,7 +110,8 @@ def test_image_has_what_cargo_needs() -> None:
         # Cargo looks for a declared target's file even when it does not build it, unless given its path.
         needed |= {folder for target in manifest.get(kind, []) if "path" not in target}
     for source in (ROOT / "src").rglob("*.rs"):
-        for path in re.findall(r'include_(?:str|bytes)!\("([^"]+)"', source.read_text()):
+        built = re.sub(r"#\[cfg\(doctest\)\]\n.*", "", source.read_text())
+        for path in re.findall(r'include_(?:str|bytes)!\("([^"]+)"', built):
             needed.add((source.parent / path).resolve().relative_to(ROOT).parts[0])
     assert needed <= copied
 
