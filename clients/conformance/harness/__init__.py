@@ -1,0 +1,1 @@
+"""Servers, drivers and faults for the conformance cases."""
