@@ -1,6 +1,10 @@
 package example;
 
-import io.lockside.v1.AcquireRequest;
+import io.lockside.Lease;
+import io.lockside.LeaseLostException;
+import io.lockside.LockHeldException;
+import io.lockside.LockOptions;
+import io.lockside.Lockside;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Map;
@@ -11,7 +15,7 @@ public final class LocksideKeyLock implements KeyLock {
   private final String host;
   private final Duration wait;
   // An owner confers no rights, so this is what keeps other threads from unlocking.
-  private final ThreadLocal<Map<String, Lockside.Lock>> held = ThreadLocal.withInitial(HashMap::new);
+  private final ThreadLocal<Map<String, Lease>> held = ThreadLocal.withInitial(HashMap::new);
 
   public LocksideKeyLock(Lockside lockside, String host, Duration wait) {
     this.lockside = lockside;
@@ -24,27 +28,24 @@ public final class LocksideKeyLock implements KeyLock {
     if (held.get().containsKey(key)) {
       return false; // Not re-entrant, like SET NX.
     }
-    var request =
-        AcquireRequest.newBuilder()
-            .setName(key)
-            .setOwner(host + ":" + Thread.currentThread().getName())
-            .setWait(Lockside.duration(wait));
+    var options =
+        LockOptions.defaults().owner(host + ":" + Thread.currentThread().getName()).maxWait(wait);
     if (expireSeconds > 0) {
-      request.setTtl(Lockside.duration(Duration.ofSeconds(expireSeconds)));
+      options = options.ttl(Duration.ofSeconds(expireSeconds));
     }
     try {
-      held.get().put(key, lockside.lock(request.build()));
+      held.get().put(key, lockside.acquire(key, options));
       return true;
-    } catch (Lockside.LockHeldException | Lockside.LeaseLostException e) {
+    } catch (LockHeldException e) {
       return false;
     }
   }
 
   @Override
   public boolean unlock(String key) {
-    try (var lock = held.get().remove(key)) {
-      return lock != null;
-    } catch (Lockside.LeaseLostException e) {
+    try (Lease lease = held.get().remove(key)) {
+      return lease != null;
+    } catch (LeaseLostException e) {
       return false;
     }
   }

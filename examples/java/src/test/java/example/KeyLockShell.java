@@ -1,5 +1,6 @@
 package example;
 
+import io.lockside.Lockside;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.net.URI;
@@ -47,7 +48,7 @@ public final class KeyLockShell {
   public static void main(String[] args) throws Exception {
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     Map<String, ExecutorService> threads = new HashMap<>();
-    try (var lockside = new Lockside(args[0]);
+    try (var lockside = Lockside.connect(args[0]);
         var redis = new JedisPooled(URI.create(args[1]))) {
       KeyLock old = new RedisKeyLock(redis);
       KeyLock adapter = new LocksideKeyLock(lockside, "host", Duration.ofMillis(200));

@@ -1,0 +1,169 @@
+package io.lockside;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import io.grpc.CallOptions;
+import io.grpc.ClientCall;
+import io.grpc.ClientStreamTracer;
+import io.grpc.ConnectivityState;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import io.grpc.netty.shaded.io.netty.channel.EventLoop;
+import io.grpc.netty.shaded.io.netty.util.concurrent.DefaultThreadFactory;
+import java.lang.System.Logger.Level;
+import java.util.concurrent.Future;
+import java.util.concurrent.RejectedExecutionException;
+
+/**
+ * The channel, and the one thread that serves it. All of a client's state but a lease's deadline belongs to this loop,
+ * and so needs no locks. The loop never blocks, and never runs the application's code.
+ */
+final class Connection {
+  private static final System.Logger LOG = System.getLogger(Lockside.class.getName());
+  private static final Metadata.Key<String> AUTHORIZATION =
+      Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+  private static final long RECONNECT_INTERVAL = 50 * Time.MILLISECOND;
+  private static final long WARNING_INTERVAL = 30 * Time.SECOND;
+
+  private final String address;
+  private final String token;
+  private final EventLoop loop;
+  private final ManagedChannel channel;
+  private long nextReconnect;
+  private long nextWarning;
+
+  /** Hears of one gRPC call, on the loop. */
+  interface Listener<R> {
+    default void onReady() {}
+
+    void onMessage(R message);
+
+    /** Any end, also after the answer. If not {@code sent}, nothing of the call has left this process. */
+    void onEnd(Failure failure, boolean sent);
+  }
+
+  // The group's successor is not in the older releases of gRPC that an application may have.
+  @SuppressWarnings("deprecation")
+  Connection(NettyChannelBuilder builder, String address, String token) {
+    this.address = address;
+    this.token = token;
+    var threads = new DefaultThreadFactory("lockside", true);
+    loop = new io.grpc.netty.shaded.io.netty.channel.nio.NioEventLoopGroup(1, threads).next();
+    channel =
+        builder
+            .eventLoopGroup(loop)
+            .executor(loop)
+            .disableRetry()
+            .disableServiceConfigLookUp()
+            // Finds a dead connection during a long wait. gRPC allows no shorter time.
+            .keepAliveTime(10, SECONDS)
+            .keepAliveTimeout(5, SECONDS)
+            .build();
+  }
+
+  /** From any thread. False once the loop has stopped; a task that is accepted does run. */
+  boolean execute(Runnable task) {
+    try {
+      loop.execute(task);
+      return true;
+    } catch (RejectedExecutionException e) {
+      return false;
+    }
+  }
+
+  Future<?> after(long nanos, Runnable task) {
+    return loop.schedule(task, nanos, NANOSECONDS);
+  }
+
+  static void cancel(Future<?> timer) {
+    if (timer != null) {
+      timer.cancel(false);
+    }
+  }
+
+  <Q, R> ClientCall<Q, R> send(MethodDescriptor<Q, R> method, Q request, Listener<R> listener) {
+    var call = open(method, listener);
+    call.sendMessage(request);
+    call.halfClose();
+    return call;
+  }
+
+  <Q, R> ClientCall<Q, R> open(MethodDescriptor<Q, R> method, Listener<R> listener) {
+    var departure = new Departure();
+    var call = channel.newCall(method, CallOptions.DEFAULT.withStreamTracerFactory(departure));
+    var headers = new Metadata();
+    if (token != null) {
+      headers.put(AUTHORIZATION, "Bearer " + token);
+    }
+    call.start(
+        new ClientCall.Listener<>() {
+          @Override
+          public void onReady() {
+            listener.onReady();
+          }
+
+          @Override
+          public void onMessage(R message) {
+            call.request(1);
+            listener.onMessage(message);
+          }
+
+          @Override
+          public void onClose(Status status, Metadata trailers) {
+            var failure = Failure.of(status, trailers, address);
+            reconnect(failure);
+            listener.onEnd(failure, departure.sent);
+          }
+        },
+        headers);
+    call.request(1);
+    return call;
+  }
+
+  /** The back-off of gRPC grows to two minutes, which outlasts a lease, and has no setting. */
+  private void reconnect(Failure failure) {
+    long now = LeaseClock.now();
+    if (now < nextReconnect || channel.getState(false) != ConnectivityState.TRANSIENT_FAILURE) {
+      return;
+    }
+    nextReconnect = now + RECONNECT_INTERVAL;
+    channel.resetConnectBackoff();
+    // A call without a limit would otherwise wait in silence on a wrong address or certificate.
+    if (now >= nextWarning) {
+      nextWarning = now + WARNING_INTERVAL;
+      Callbacks.SIGNALS.execute(() -> LOG.log(Level.WARNING, failure.message()));
+    }
+  }
+
+  /** From any thread but the loop. */
+  void shutDown() {
+    channel.shutdownNow();
+    try {
+      channel.awaitTermination(1, SECONDS);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+    // The quiet period lets the channel's last callbacks in.
+    loop.shutdownGracefully(100, 1000, MILLISECONDS);
+  }
+
+  /** Notes whether a call got as far as a connection. */
+  private static final class Departure extends ClientStreamTracer.Factory {
+    private volatile boolean sent;
+
+    @Override
+    public ClientStreamTracer newClientStreamTracer(ClientStreamTracer.StreamInfo info, Metadata headers) {
+      return new ClientStreamTracer() {
+        @Override
+        public void outboundHeaders() {
+          sent = true;
+        }
+      };
+    }
+  }
+}

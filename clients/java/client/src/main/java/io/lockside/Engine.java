@@ -1,0 +1,81 @@
+package io.lockside;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/** A client's moving parts, and the order in which they stop. */
+final class Engine {
+  private static final long DRAIN_STEP = 5 * Time.MILLISECOND;
+  private static final int DRAIN_STEPS = 200;
+
+  private final Connection connection;
+  private final Pipeline pipeline;
+  private final Renewer renewer;
+  private final Set<Job> jobs = new HashSet<>();
+  private final AtomicBoolean closing = new AtomicBoolean();
+  private final CompletableFuture<Void> stopped = new CompletableFuture<>();
+
+  /** Something under way on the loop, which a close must end. */
+  interface Job {
+    /** Whether it gives something back, and so may go on while the client closes. */
+    default boolean isCleanup() {
+      return false;
+    }
+
+    void end(Failure failure);
+  }
+
+  Engine(Connection connection) {
+    this.connection = connection;
+    pipeline = new Pipeline(connection);
+    renewer = new Renewer(connection);
+  }
+
+  Connection connection() {
+    return connection;
+  }
+
+  Pipeline pipeline() {
+    return pipeline;
+  }
+
+  Renewer renewer() {
+    return renewer;
+  }
+
+  /** False if it is too late. A job that sees no close yet runs before the close's own task, which then ends it. */
+  boolean admit(Job job) {
+    return !stopped.isDone() && (job.isCleanup() || !closing.get()) && jobs.add(job);
+  }
+
+  void dismiss(Job job) {
+    jobs.remove(job);
+  }
+
+  /** From any thread but the loop. */
+  void close() {
+    if (closing.getAndSet(true)) {
+      return;
+    }
+    connection.execute(
+        () -> {
+          renewer.close();
+          List.copyOf(jobs).stream().filter(job -> !job.isCleanup()).forEach(job -> job.end(Failure.CLOSED));
+          drain(DRAIN_STEPS);
+        });
+    stopped.join();
+    connection.shutDown();
+  }
+
+  private void drain(int steps) {
+    if (steps > 0 && !(jobs.isEmpty() && pipeline.isIdle())) {
+      connection.after(DRAIN_STEP, () -> drain(steps - 1));
+      return;
+    }
+    stopped.complete(null);
+    List.copyOf(jobs).forEach(job -> job.end(Failure.CLOSED));
+  }
+}

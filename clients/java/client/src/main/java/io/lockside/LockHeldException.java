@@ -1,0 +1,20 @@
+package io.lockside;
+
+import java.util.Optional;
+
+/** Someone else had the lock for as long as the call waited. */
+public final class LockHeldException extends LocksideException {
+  private static final long serialVersionUID = 1;
+
+  private final transient Holder holder;
+
+  LockHeldException(String message, Holder holder) {
+    super(message);
+    this.holder = holder;
+  }
+
+  /** One of the holders, unless the lock was just passing to a waiter. */
+  public Optional<Holder> holder() {
+    return Optional.ofNullable(holder);
+  }
+}

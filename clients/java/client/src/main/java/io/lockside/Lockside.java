@@ -1,0 +1,201 @@
+package io.lockside;
+
+import io.grpc.MethodDescriptor;
+import io.lockside.internal.v1.InspectRequest;
+import io.lockside.internal.v1.ListRequest;
+import io.lockside.internal.v1.LockServiceGrpc;
+import io.lockside.internal.v1.RevokeRequest;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+
+/**
+ * A client of a Lockside server. Make one, and share it among all threads. Calls fail with a {@link LocksideException}.
+ * An interrupted call leaves no place in a queue and no lease behind.
+ *
+ * <pre>{@code
+ * try (Lease lease = lockside.acquire("order/42", Duration.ofSeconds(30))) {
+ *   write(lease.token());
+ * }
+ * }</pre>
+ */
+public final class Lockside implements AutoCloseable {
+  /** How long inspect, revoke and each page of list are repeated during an outage. */
+  private static final long PATIENCE = 3 * Time.SECOND;
+  private static final int PAGE_SIZE = 1000;
+
+  private final Engine engine;
+  private final Map<LocksideLock.Key, LocksideLock.Hold> holds = new ConcurrentHashMap<>();
+
+  Lockside(Engine engine) {
+    this.engine = engine;
+  }
+
+  /** A client with the settings of the LOCKSIDE_* variables. It connects at its first call. */
+  public static Lockside connect() {
+    return builder().fromEnvironment().build();
+  }
+
+  /** A client of the server at HOST:PORT or unix:PATH. It reads no variables. */
+  public static Lockside connect(String address) {
+    return builder().server(address).build();
+  }
+
+  /** For TLS or a token. */
+  public static LocksideBuilder builder() {
+    return new LocksideBuilder();
+  }
+
+  /** Takes an exclusive lock, waiting without limit. */
+  public Lease acquire(String name) throws InterruptedException {
+    return acquire(name, LockOptions.defaults());
+  }
+
+  /** Takes an exclusive lock, or throws {@link LockHeldException} after the wait. Zero tries once. */
+  public Lease acquire(String name, Duration wait) throws InterruptedException {
+    return acquire(name, LockOptions.defaults().maxWait(wait));
+  }
+
+  /** Takes a lock of any kind. The lease belongs to no thread, so a second call waits for the first to be closed. */
+  public Lease acquire(String name, LockOptions options) throws InterruptedException {
+    checkInterrupt();
+    return new AcquireOne(engine, name, options).start().await().get(0);
+  }
+
+  /** Tries once, whatever wait the options have. Empty if the lock is held; an outage is an exception. */
+  public Optional<Lease> tryAcquire(String name, LockOptions options) {
+    try {
+      return Optional.of(new AcquireOne(engine, name, options.maxWait(Duration.ZERO)).start().join().get(0));
+    } catch (LockHeldException e) {
+      return Optional.empty();
+    }
+  }
+
+  /** Takes a lock without a thread that waits. Cancelling this future, or its timing out, gives up the call. */
+  public CompletableFuture<Lease> acquireAsync(String name, LockOptions options) {
+    var call = new AcquireOne(engine, name, options).start();
+    var granted = new CompletableFuture<Lease>();
+    call.result()
+        .whenCompleteAsync(
+            (leases, error) -> {
+              if (error != null) {
+                granted.completeExceptionally(error);
+              } else if (!granted.complete(leases.get(0))) {
+                leases.get(0).startRelease();
+              }
+            },
+            Callbacks.GRANTS);
+    granted.whenComplete((lease, error) -> call.cancel());
+    return granted;
+  }
+
+  /** Takes up to 64 locks, all or none, without deadlock whatever their order. */
+  public LeaseGroup acquireAll(List<String> names, LockOptions options) throws InterruptedException {
+    checkInterrupt();
+    return new LeaseGroup(new AcquireAll(engine, names, options).start().await());
+  }
+
+  /** The exclusive lock of this name, reentrant for a thread. */
+  public LocksideLock getLock(String name) {
+    return getLock(name, LockOptions.defaults());
+  }
+
+  /** As {@link #getLock(String)}. The options count when a thread first takes the lock. */
+  public LocksideLock getLock(String name, LockOptions options) {
+    return new LocksideLock(engine, holds, name, options, false);
+  }
+
+  /** The shared and the exclusive lock of this name, each reentrant for a thread. */
+  public LocksideReadWriteLock getReadWriteLock(String name) {
+    return getReadWriteLock(name, LockOptions.defaults());
+  }
+
+  /** As {@link #getReadWriteLock(String)}. The options count when a thread first takes either lock. */
+  public LocksideReadWriteLock getReadWriteLock(String name, LockOptions options) {
+    return new LocksideReadWriteLock(new LocksideLock(engine, holds, name, options, true), getLock(name, options));
+  }
+
+  /** Waits until elected, with a value such as this process's address. Close the lease to resign. */
+  public Lease campaign(String name, String value) throws InterruptedException {
+    return campaign(name, value, LockOptions.defaults());
+  }
+
+  /** As {@link #campaign(String, String)}. */
+  public Lease campaign(String name, String value, LockOptions options) throws InterruptedException {
+    return acquire(name, Election.campaign(value, options));
+  }
+
+  /** Follows an election's leader. */
+  public Watch<Leadership> observe(String name) {
+    return new Watch<>(engine, name, Election::leadership).start();
+  }
+
+  /** Follows a lock's holders. The value is empty while they are not known. */
+  public Watch<Optional<LockState>> watch(String name) {
+    return new Watch<Optional<LockState>>(engine, name, Function.identity()).start();
+  }
+
+  /** Who holds a lock and who waits for it. */
+  public LockState inspect(String name) throws InterruptedException {
+    var request = InspectRequest.newBuilder().setName(Text.checked("name", name)).build();
+    return LockState.of(ask(LockServiceGrpc.getInspectMethod(), request).getLock());
+  }
+
+  /** The locks that are held or waited for and whose names start with this text, in the order of their names. */
+  public List<LockState> list(String prefix) throws InterruptedException {
+    var request = ListRequest.newBuilder().setPrefix(Text.checked("prefix", prefix)).setPageSize(PAGE_SIZE);
+    // A name can come on two pages.
+    var locks = new TreeMap<String, LockState>();
+    do {
+      var page = ask(LockServiceGrpc.getListMethod(), request.build());
+      page.getLocksList().forEach(lock -> locks.put(lock.getName(), LockState.of(lock)));
+      request.setPageToken(page.getNextPageToken());
+    } while (!request.getPageToken().isEmpty());
+    return List.copyOf(locks.values());
+  }
+
+  /** Tells the holder with this token to stop. The lock is free when it releases or runs out. False if none has it. */
+  public boolean revoke(String name, long token) throws InterruptedException {
+    return revoke(name, token, false);
+  }
+
+  private boolean revoke(String name, long token, boolean force) throws InterruptedException {
+    var request = RevokeRequest.newBuilder().setName(Text.checked("name", name)).setFencingToken(token).setForce(force);
+    return ask(LockServiceGrpc.getRevokeMethod(), request.build()).getRevoked();
+  }
+
+  /** As {@link #revoke(String, long)}, but frees the lock now, although the holder may still be working. */
+  public boolean forceRevoke(String name, long token) throws InterruptedException {
+    return revoke(name, token, true);
+  }
+
+  /** Throws, within about a second, unless the server is ready and accepts this client's credentials. */
+  public ServerInfo ping() {
+    return Readiness.check(engine);
+  }
+
+  /**
+   * Ends all open calls, and gives releases that are under way a second to finish. A lease that is still open is
+   * reported lost and left to run out, as its holder may still be working.
+   */
+  @Override
+  public void close() {
+    engine.close();
+  }
+
+  private <Q, R> R ask(MethodDescriptor<Q, R> method, Q request) throws InterruptedException {
+    checkInterrupt();
+    return new Query<>(engine, PATIENCE, method, request).start().await();
+  }
+
+  static void checkInterrupt() throws InterruptedException {
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
+    }
+  }
+}

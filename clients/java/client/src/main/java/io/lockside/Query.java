@@ -1,0 +1,40 @@
+package io.lockside;
+
+import io.grpc.ClientCall;
+import io.grpc.MethodDescriptor;
+
+/** A unary call that is safe to repeat and to abandon. */
+final class Query<Q, R> extends Call<R> implements Connection.Listener<R> {
+  private final MethodDescriptor<Q, R> method;
+  private final Q request;
+  private ClientCall<Q, R> open;
+
+  Query(Engine engine, long patience, MethodDescriptor<Q, R> method, Q request) {
+    super(engine, patience);
+    this.method = method;
+    this.request = request;
+  }
+
+  @Override
+  void attempt() {
+    open = engine().connection().send(method, request, this);
+  }
+
+  @Override
+  void withdraw() {
+    if (open != null) {
+      open.cancel("the caller has gone", null);
+    }
+  }
+
+  @Override
+  public void onMessage(R response) {
+    succeed(response);
+  }
+
+  @Override
+  public void onEnd(Failure failure, boolean sent) {
+    open = null;
+    fail(failure);
+  }
+}
