@@ -71,10 +71,16 @@ class Server(Process):
 
     def close(self) -> None:
         self.channel.close()
-        self.kill()
+        try:
+            self.thaw()
+            self.stop()  # The other servers would wait for one that had crashed.
+        finally:
+            self.kill()
 
     def await_grants(self) -> None:
         eventually(lambda: self._status() == "OK", "the server to grant locks")
+        # A server's first long lease waits for the other servers. Get that over with.
+        self.take(f"first/{self.address}/{self.child.pid}", wait=timedelta(seconds=TIMEOUT))
 
     def await_refusal(self, reason: str) -> None:
         eventually(lambda: self._status() == reason, reason)
