@@ -1,0 +1,206 @@
+package lockside
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"lockside.example/lockside/internal/pb"
+)
+
+const (
+	// The server ends a wait, as only it can name the holder. Its answer may be this late.
+	graceAfterWait     = time.Second
+	graceAfterDeadline = 500 * time.Millisecond
+	// How long to look for a grant that may exist and that nobody holds.
+	cleanUpPatience = time.Minute
+)
+
+// acquisition is one Acquire or AcquireAll, with all of its repeats.
+type acquisition struct {
+	terms
+	client *Client
+	names  []string
+	// The same secret gets the same lease back, which is what makes a repeat safe.
+	secrets []string
+	// unsure is set while an earlier try may have been granted.
+	unsure bool
+}
+
+// try is one request on its way. Its answer comes even after cancel.
+type try struct {
+	answer <-chan answer
+	cancel func()
+}
+
+func (c *Client) acquire(ctx context.Context, names []string, options []Option) (Leases, error) {
+	c.tasks.Add(1)
+	defer c.tasks.Add(-1)
+	a := &acquisition{terms: terms{wait: forever, owner: c.owner}, client: c, names: names}
+	for _, option := range options {
+		option(&a.terms)
+	}
+	if c.open.Err() != nil {
+		return nil, closed()
+	}
+	if err := a.check(names); err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for range names {
+		a.secrets = append(a.secrets, rand.Text())
+	}
+	endsWithContext := false
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < a.wait {
+		a.wait, endsWithContext = time.Until(deadline), true
+	}
+	end := now() + a.wait
+	leases, err := a.run(ctx, end)
+	switch {
+	case err == nil:
+		return leases, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	case ctx.Err() != nil || endsWithContext && (isPassing(err) || errors.Is(err, ErrHeld)):
+		return nil, fmt.Errorf("%w (%w)", err, context.DeadlineExceeded)
+	}
+	return nil, err
+}
+
+func (a *acquisition) run(ctx context.Context, end time.Duration) (Leases, error) {
+	var tooLate <-chan time.Time
+	if a.wait < forever {
+		timer := time.NewTimer(a.wait + graceAfterWait)
+		defer timer.Stop()
+		tooLate = timer.C
+	}
+	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+		asked := now()
+		open := a.try(max(0, end-asked))
+		got, answered := a.await(ctx, open, tooLate)
+		if !answered {
+			a.abandon(&open)
+			return nil, got.err
+		}
+		if got.err == nil {
+			if leases := a.hold(got.leases, asked); leases != nil {
+				return leases, nil
+			}
+			// A repeat renews a grant that came too late to be of use.
+			got = answer{err: noAnswer(), unsure: true}
+		}
+		a.note(got)
+		if isPassing(got.err) {
+			select {
+			case <-time.After(min(backoff, end-now())):
+				if now() < end {
+					continue
+				}
+			case <-ctx.Done():
+			case <-a.client.open.Done():
+				got.err = closed()
+			}
+		}
+		if a.unsure {
+			a.abandon(nil)
+		}
+		return nil, got.err
+	}
+}
+
+func (a *acquisition) try(wait time.Duration) try {
+	c := a.client
+	if len(a.names) == 1 {
+		request := a.request(a.names[0], a.secrets[0])
+		request.Wait = durationpb.New(wait)
+		call := c.pipeline.acquire(request, len(request.Name)+len(request.Owner)+len(request.ParentLeaseId)+a.labelBytes())
+		return try{call.answer, func() { c.pipeline.cancel(call) }}
+	}
+	request := &pb.AcquireAllRequest{Wait: durationpb.New(wait)}
+	for i, name := range a.names {
+		request.Requests = append(request.Requests, a.request(name, a.secrets[i]))
+	}
+	ctx, cancel := context.WithCancel(c.connected)
+	answered := make(chan answer, 1)
+	go func() {
+		defer cancel()
+		var response pb.AcquireAllResponse
+		err := c.invoke(ctx, "AcquireAll", request, &response)
+		answered <- answer{leases: response.Leases, err: err, unsure: mayHaveActed(err)}
+	}()
+	return try{answered, cancel}
+}
+
+func (a *acquisition) await(ctx context.Context, open try, tooLate <-chan time.Time) (got answer, answered bool) {
+	for done := ctx.Done(); ; {
+		select {
+		case got := <-open.answer:
+			return got, true
+		case <-done:
+			if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				return answer{err: ctx.Err()}, false
+			}
+			done, tooLate = nil, time.After(graceAfterDeadline)
+		case <-tooLate:
+			return answer{err: noAnswer()}, false
+		case <-a.client.open.Done():
+			return answer{err: closed()}, false
+		}
+	}
+}
+
+// note takes in a failure. A refusal settles the doubt, as the secret would have got its lease back.
+func (a *acquisition) note(got answer) {
+	a.unsure = got.unsure || a.unsure && !errors.Is(got.err, ErrHeld)
+}
+
+// hold starts to renew the grants, or returns nil unless all are there and still running.
+func (a *acquisition) hold(grants []*pb.Lease, asked time.Duration) Leases {
+	arrived := now()
+	if len(grants) != len(a.names) {
+		return nil
+	}
+	for _, grant := range grants {
+		if deadlineOf(grant, asked, arrived) <= arrived {
+			return nil
+		}
+	}
+	leases := make(Leases, len(grants))
+	for i, grant := range grants {
+		leases[i] = startLease(a.client, grant, deadlineOf(grant, asked, arrived), arrived)
+	}
+	return leases
+}
+
+// abandon leaves the queue, and releases in the background whatever was granted or may have been.
+func (a *acquisition) abandon(open *try) {
+	if open != nil {
+		open.cancel()
+	}
+	a.client.later(func() {
+		ctx, cancel := context.WithTimeout(a.client.connected, cleanUpPatience)
+		defer cancel()
+		// The repeat may take a lock that is free, and must not keep it.
+		a.minHold = nil
+		for {
+			if open == nil {
+				open = new(a.try(0))
+			}
+			// Every try is answered, at the latest when its connection is given up.
+			got := <-open.answer
+			for _, grant := range got.leases {
+				a.client.release(grant.Id, now()+grant.ExpiresIn.AsDuration(), 0)
+			}
+			if a.note(got); !a.unsure || !isPassing(got.err) || !sleep(ctx, retryInterval) {
+				return
+			}
+			open = nil
+		}
+	})
+}

@@ -1,0 +1,167 @@
+package lockside
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"lockside.example/lockside/internal/pb"
+)
+
+// renewer renews all of a client's leases over one Heartbeat stream. A lease asks again only once it
+// has been answered, which bounds the queues. No lease's mutex is taken under the renewer's.
+type renewer struct {
+	wake chan struct{}
+
+	mu         sync.Mutex
+	leases     map[string]*Lease
+	due        []string
+	sequence   int64
+	unanswered map[int64]heartbeat
+}
+
+type heartbeat struct {
+	asked    time.Duration
+	leaseIDs []string
+}
+
+func startRenewer(ctx context.Context, conn *grpc.ClientConn) *renewer {
+	r := &renewer{wake: make(chan struct{}, 1), leases: map[string]*Lease{}, unanswered: map[int64]heartbeat{}}
+	go r.run(ctx, conn)
+	return r
+}
+
+func (r *renewer) add(lease *Lease) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leases[lease.id] = lease
+}
+
+func (r *renewer) remove(lease *Lease) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.leases, lease.id)
+}
+
+func (r *renewer) find(leaseID string) *Lease {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.leases[leaseID]
+}
+
+func (r *renewer) all() []*Lease {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.leases))
+}
+
+func (r *renewer) ask(lease *Lease) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.due = append(r.due, lease.id)
+	notify(r.wake)
+}
+
+func (r *renewer) run(ctx context.Context, conn *grpc.ClientConn) {
+	for {
+		select {
+		case <-r.wake:
+		case <-ctx.Done():
+			return
+		}
+		r.serve(ctx, conn)
+		r.mu.Lock()
+		r.due = nil
+		clear(r.unanswered)
+		r.mu.Unlock()
+		// All are renewed on the next stream at once, so that it reports their loss too.
+		again := now() + retryInterval
+		for _, lease := range r.all() {
+			lease.plan(0, again)
+		}
+	}
+}
+
+// serve lasts as long as one stream.
+func (r *renewer) serve(ctx context.Context, conn *grpc.ClientConn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, bothWays, lockService+"Heartbeat")
+	if err != nil {
+		return
+	}
+	broken := make(chan struct{})
+	go func() {
+		defer close(broken)
+		for response := new(pb.HeartbeatResponse); stream.RecvMsg(response) == nil; {
+			r.hear(response)
+		}
+	}()
+	for {
+		if request := r.nextRequest(); request != nil {
+			// A failure also ends the stream, which the reader reports.
+			_ = stream.SendMsg(request)
+		}
+		select {
+		case <-r.wake:
+		case <-broken:
+			return
+		}
+	}
+}
+
+func (r *renewer) nextRequest() *pb.HeartbeatRequest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var leaseIDs []string
+	for ; len(r.due) > 0 && len(leaseIDs) < itemsPerMessage; r.due = r.due[1:] {
+		if r.leases[r.due[0]] != nil {
+			leaseIDs = append(leaseIDs, r.due[0])
+		}
+	}
+	if len(r.due) > 0 {
+		notify(r.wake)
+	} else {
+		r.due = nil
+	}
+	if leaseIDs == nil {
+		return nil
+	}
+	r.sequence++
+	r.unanswered[r.sequence] = heartbeat{now(), leaseIDs}
+	return &pb.HeartbeatRequest{LeaseIds: leaseIDs, Sequence: r.sequence}
+}
+
+func (r *renewer) hear(response *pb.HeartbeatResponse) {
+	for _, id := range response.LostLeaseIds {
+		if lease := r.find(id); lease != nil {
+			lease.lose(errTakenAway)
+		}
+	}
+	// Sequence 0, an unprompted notice of loss, answers no request.
+	r.mu.Lock()
+	request := r.unanswered[response.Sequence]
+	delete(r.unanswered, response.Sequence)
+	r.mu.Unlock()
+
+	arrived := now()
+	renewed := make(map[string]time.Duration, len(response.Renewed))
+	for _, grant := range response.Renewed {
+		renewed[grant.Id] = deadlineOf(grant, request.asked, arrived)
+	}
+	for _, id := range request.leaseIDs {
+		lease := r.find(id)
+		if lease == nil {
+			continue
+		}
+		if until, ok := renewed[id]; ok {
+			lease.plan(until, request.asked+(until-request.asked)/3)
+		} else {
+			lease.plan(0, arrived+retryInterval)
+		}
+	}
+}
