@@ -1,0 +1,188 @@
+"""The gRPC connection, and the one place where its failures become this library's errors."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, NoReturn, TypeVar
+
+from google.protobuf.message import Message
+from grpclib.client import Channel, Stream
+from grpclib.config import Configuration
+from grpclib.const import Cardinality, Status
+from grpclib.encoding.proto import ProtoCodec
+from grpclib.exceptions import GRPCError, StreamTerminatedError
+from grpclib.protocol import H2Protocol
+
+from lockside._clock import now, read_duration
+from lockside._errors import Denied, Error, Invalid, LeaseLost, LockHeld, Unavailable
+from lockside._proto import lock_pb2 as pb
+from lockside._proto.pipeline_pb2 import PipelineFailure
+from lockside._runtime import Runtime, log
+from lockside._settings import Settings
+from lockside._state import holder_of
+
+Request = TypeVar("Request", bound=Message)
+Response = TypeVar("Response", bound=Message)
+
+_CONNECT_TIMEOUT = 3.0
+_WARNING_INTERVAL = 30.0
+# A silent server is given up on within about 10 s.
+_KEEPALIVE = Configuration(
+    _keepalive_time=5.0,
+    _keepalive_timeout=5.0,
+    _keepalive_permit_without_calls=True,
+    _http2_max_pings_without_data=0,
+    _http2_min_sent_ping_interval_without_data=1.0,
+)
+# An outage, or a proxy's word for one. Repeating does not mend any other status.
+_PASSING = (Status.UNAVAILABLE, Status.CANCELLED, Status.DEADLINE_EXCEEDED, Status.UNKNOWN)
+
+
+class Connection:
+    """Connects at the first call, and again at the first one after a break."""
+
+    def __init__(self, runtime: Runtime, settings: Settings) -> None:
+        self._runtime = runtime
+        self._settings = settings
+        self._metadata = {"authorization": f"Bearer {settings.token}"} if settings.token else None
+        self._channel: Channel | None = None
+        self._protocol: H2Protocol | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+        self._next_warning = 0.0
+
+    def close(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        if self._channel:
+            self._channel.close()
+        self._protocol = None
+
+    def warn(self, error: Error) -> None:
+        """Says now and then why a call hangs, since a wrong address looks like any outage."""
+        if now() >= self._next_warning:
+            self._next_warning = now() + _WARNING_INTERVAL
+            log.warning("lockside: still trying: %s", error)
+
+    async def _connect(self) -> Channel:
+        if self._channel is None:
+            to = self._settings
+            self._channel = Channel(
+                to.host, to.port, path=to.path, ssl=to.tls, codec=ProtoCodec(), config=_KEEPALIVE
+            )
+        async with asyncio.timeout(_CONNECT_TIMEOUT):
+            protocol = await self._channel.__connect__()
+        if protocol is not self._protocol:
+            self._protocol = protocol
+            self._watch(protocol)
+        return self._channel
+
+    def _watch(self, protocol: H2Protocol) -> None:
+        """After a missed ping grpclib closes politely, which a dead peer drags out for minutes."""
+        if protocol is not self._protocol:
+            return
+        if protocol.connection.is_closing():
+            protocol.processor.close("it does not answer")
+        else:
+            self._watchdog = self._runtime.loop.call_later(0.5, self._watch, protocol)
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, method: str, kind: Cardinality, sends: type[Request], receives: type[Response]
+    ) -> AsyncIterator[Stream[Request, Response]]:
+        """A stream that fails only with this library's errors."""
+        stream = None
+        try:
+            channel = await self._connect()
+            path = f"/lockside.v1.{method}"
+            stream = channel.request(path, kind, sends, receives, metadata=self._metadata)
+            async with stream:
+                yield stream
+        except GRPCError as error:
+            raise _status_error(error, stream and stream.trailing_metadata) from None
+        except Exception as error:
+            # Sockets, TLS, HTTP/2 and grpclib each have their own types for a broken connection.
+            cause = str(error) or type(error).__name__
+            message = f"cannot reach the server at {self._settings.address}: {cause}"
+            raise Unavailable(message) from None
+
+    async def call(
+        self, method: str, request: Callable[[], Message], receives: type[Response]
+    ) -> Response:
+        """A unary call, whose request is made only when there is a connection."""
+        async with self.open(method, Cardinality.UNARY_UNARY, Message, receives) as stream:
+            await stream.send_message(request())
+            response = await stream.recv_message()
+        if response is None:
+            raise Unavailable("the server ended the call without an answer")
+        return response
+
+    async def converse(
+        self,
+        method: str,
+        sends: type[Request],
+        receives: type[Response],
+        speak: Callable[[], Awaitable[Request]],
+        hear: Callable[[Response], None],
+    ) -> NoReturn:
+        """Runs a two-way stream until it breaks, and raises why."""
+        async with self.open(method, Cardinality.STREAM_STREAM, sends, receives) as stream:
+            await stream.send_request()
+
+            async def write() -> None:
+                while True:
+                    await stream.send_message(await speak())
+
+            async def read() -> None:
+                async for response in stream:
+                    hear(response)
+
+            halves = [self._runtime.spawn(read()), self._runtime.spawn(write())]
+            try:
+                await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for half in halves:
+                    half.cancel()
+                ends = await asyncio.gather(*halves, return_exceptions=True)
+            if isinstance(ends[0], GRPCError):
+                raise ends[0]
+            # grpclib replaces this error with the stream's status, if it has one.
+            cause = next((end for end in ends if isinstance(end, Exception)), "it ended the stream")
+            raise StreamTerminatedError(str(cause))
+
+
+def failure_error(failure: PipelineFailure) -> Error:
+    holder = failure.holder if failure.HasField("holder") else None
+    delay = read_duration(failure.retry_delay) if failure.HasField("retry_delay") else None
+    return _error(Status(failure.code), failure.reason, failure.message, delay, holder)
+
+
+def _status_error(error: GRPCError, trailers: Any) -> Error:
+    trailers = trailers or {}
+    holder, delay = trailers.get("lockside-holder-bin"), trailers.get("lockside-retry-ms", "")
+    return _error(
+        error.status,
+        trailers.get("lockside-reason", ""),
+        error.message or f"the server answered {error.status.name}",
+        int(delay) / 1000 if delay.isdigit() else None,
+        pb.Holder.FromString(holder) if holder else None,
+    )
+
+
+def _error(
+    status: Status, reason: str, message: str, delay: float | None, holder: pb.Holder | None
+) -> Error:
+    match status:
+        case Status.ABORTED:
+            return LockHeld(message, None if holder is None else holder_of(holder))
+        case Status.NOT_FOUND:
+            return LeaseLost(message)
+        case Status.INVALID_ARGUMENT | Status.OUT_OF_RANGE:
+            return Invalid(message)
+        case Status.UNAUTHENTICATED | Status.PERMISSION_DENIED:
+            return Denied(message)
+        case Status.RESOURCE_EXHAUSTED:
+            return Unavailable(message, reason or "OVERLOADED", delay or 0.25)
+        case _ if status in _PASSING:
+            return Unavailable(message, reason or "UNREACHABLE", delay or 0.25)
+        case _:
+            return Unavailable(message, reason or status.name, None)

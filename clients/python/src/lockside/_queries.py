@@ -1,0 +1,102 @@
+"""Inspect, list and revoke."""
+
+import asyncio
+import math
+from abc import abstractmethod
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from lockside._clock import Seconds, now, seconds
+from lockside._engine import SLACK, Engine, Operation, backoff
+from lockside._errors import Error, Unavailable, is_passing
+from lockside._proto import lock_pb2 as pb
+from lockside._state import LockState, state_of
+from lockside._terms import positive, text
+
+T = TypeVar("T")
+Response = TypeVar("Response", bound=Message)
+
+DEFAULT_WAIT = 10.0
+
+
+class _Query(Operation[T]):
+    _obstacle: Error | None = None
+
+    def __init__(self, engine: Engine, wait: Seconds | None) -> None:
+        super().__init__(engine)
+        self._until = now() + seconds("wait", wait)
+
+    @abstractmethod
+    async def _ask(self) -> T: ...
+
+    def start(self) -> None:
+        if self._until != math.inf:
+            self.limit(self._until + SLACK, self._expire)
+        self._task = self.engine.runtime.spawn(self._run())
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    def _expire(self) -> None:
+        silence = f"the server at {self.engine.address} did not answer in time"
+        self.interrupt(self._obstacle or Unavailable(silence, "NO_ANSWER"))
+
+    async def _run(self) -> None:
+        try:
+            self.succeed(await self._ask())
+        except Error as error:
+            self.fail(error)
+
+    async def _call(self, method: str, request: Message, receives: type[Response]) -> Response:
+        failures = 0
+        while True:
+            try:
+                return await self.engine.connection.call(method, lambda: request, receives)
+            except Error as error:
+                # grpclib can turn a cancellation into an error, hence the look at is_done.
+                if self.is_done or not is_passing(error) or now() >= self._until:
+                    raise
+                self._obstacle = error
+            await asyncio.sleep(min(self._until - now(), backoff(failures)))
+            failures += 1
+
+
+class Inspect(_Query[LockState]):
+    def __init__(self, engine: Engine, name: str, wait: Seconds | None) -> None:
+        super().__init__(engine, wait)
+        self._request = pb.InspectRequest(name=text("name", name))
+
+    async def _ask(self) -> LockState:
+        response = await self._call("LockService/Inspect", self._request, pb.InspectResponse)
+        return state_of(response.lock)
+
+
+class List(_Query[list[LockState]]):
+    def __init__(self, engine: Engine, prefix: str, wait: Seconds | None) -> None:
+        super().__init__(engine, wait)
+        self._request = pb.ListRequest(prefix=text("prefix", prefix), page_size=1000)
+
+    async def _ask(self) -> list[LockState]:
+        found: dict[str, LockState] = {}  # A name can come twice.
+        while True:
+            page = await self._call("LockService/List", self._request, pb.ListResponse)
+            found.update((lock.name, state_of(lock)) for lock in page.locks)
+            if not page.next_page_token:
+                return [found[name] for name in sorted(found)]
+            self._request.page_token = page.next_page_token
+
+
+class Revoke(_Query[bool]):
+    def __init__(
+        self, engine: Engine, name: str, token: int, force: bool, wait: Seconds | None
+    ) -> None:
+        super().__init__(engine, wait)
+        self._request = pb.RevokeRequest(
+            name=text("name", name),
+            fencing_token=positive("token", token, bits=53),
+            force=bool(force),
+        )
+
+    async def _ask(self) -> bool:
+        return (await self._call("LockService/Revoke", self._request, pb.RevokeResponse)).revoked
