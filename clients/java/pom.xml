@@ -9,7 +9,20 @@
 
   <modules>
     <module>client</module>
+    <module>spring-boot-starter</module>
   </modules>
+
+  <profiles>
+    <!-- With the modules that only test and measure the other two. -->
+    <profile>
+      <id>all</id>
+      <modules>
+        <module>spring-app</module>
+        <module>conformance</module>
+        <module>benchmark</module>
+      </modules>
+    </profile>
+  </profiles>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -21,6 +34,7 @@
     <awaitility.version>4.3.0</awaitility.version>
     <boot3.version>3.5.16</boot3.version>
     <boot4.version>4.2.0</boot4.version>
+    <shedlock.version>7.10.1</shedlock.version>
   </properties>
 
   <build>
@@ -62,6 +76,18 @@
         <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.8.1</version>
+          <executions>
+            <execution>
+              <phase>compile</phase>
+              <goals>
+                <goal>build-classpath</goal>
+              </goals>
+              <configuration>
+                <includeScope>runtime</includeScope>
+                <outputFile>${project.build.directory}/classpath</outputFile>
+              </configuration>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <artifactId>maven-checkstyle-plugin</artifactId>

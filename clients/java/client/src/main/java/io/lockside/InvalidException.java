@@ -4,7 +4,7 @@ package io.lockside;
 public final class InvalidException extends LocksideException {
   private static final long serialVersionUID = 1;
 
-  InvalidException(String message) {
+  public InvalidException(String message) {
     super(message);
   }
 }

@@ -15,6 +15,8 @@ import java.io.IOException;
 import java.net.UnixDomainSocketAddress;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
+import java.security.cert.CertificateException;
+import java.security.cert.CertificateFactory;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
@@ -76,7 +78,7 @@ public final class LocksideBuilder {
     return this;
   }
 
-  /** The client certificate's key, as PKCS #8 in a PEM file. */
+  /** The client certificate's key, in a PEM file. */
   public LocksideBuilder clientKey(Path pem) {
     clientKey = Objects.requireNonNull(pem, "pem");
     return this;
@@ -126,12 +128,12 @@ public final class LocksideBuilder {
       return NettyChannelBuilder.forAddress(target.getHost(), target.getPort(), credentials())
           .channelType(NioSocketChannel.class)
           .withOption(ChannelOption.CONNECT_TIMEOUT_MILLIS, CONNECT_TIMEOUT_MILLIS);
-    } catch (IOException | IllegalArgumentException e) {
+    } catch (IOException | CertificateException | IllegalArgumentException e) {
       throw new InvalidException("cannot connect to " + server + " with these settings: " + e.getMessage());
     }
   }
 
-  private ChannelCredentials credentials() throws IOException {
+  private ChannelCredentials credentials() throws IOException, CertificateException {
     if ((clientCert == null) != (clientKey == null)) {
       throw new InvalidException("a client certificate and its key must be given together");
     }
@@ -140,12 +142,15 @@ public final class LocksideBuilder {
     }
     var credentials = TlsChannelCredentials.newBuilder();
     if (serverCa != null) {
-      credentials.trustManager(pem("server's CA", serverCa, "CERTIFICATE", ""));
+      credentials.trustManager(stream(certificates("server's CA", serverCa)));
     }
     if (clientCert != null) {
-      credentials.keyManager(
-          pem("client certificate", clientCert, "CERTIFICATE", ""),
-          pem("client key", clientKey, "PRIVATE KEY", "; `openssl pkcs8 -topk8 -nocrypt` converts other keys"));
+      String certificate = certificates("client certificate", clientCert);
+      String key = Pkcs8.of(read("client key", clientKey), certificate);
+      if (!key.contains("-----BEGIN PRIVATE KEY-----")) {
+        throw new InvalidException("the client key " + clientKey + " has no unencrypted private key in PEM form");
+      }
+      credentials.keyManager(stream(certificate), stream(key));
     }
     return credentials.build();
   }
@@ -165,11 +170,18 @@ public final class LocksideBuilder {
     return new InvalidException("the server's address must be HOST:PORT or unix:PATH, not \"" + server + "\"");
   }
 
-  private static ByteArrayInputStream pem(String what, Path file, String kind, String hint) {
+  /** Parsed here too, because gRPC's error would not say which file is wrong. */
+  private static String certificates(String what, Path file) {
     String text = read(what, file);
-    if (!text.contains("-----BEGIN " + kind + "-----")) {
-      throw new InvalidException("the " + what + " " + file + " has no \"BEGIN " + kind + "\"" + hint);
+    try {
+      CertificateFactory.getInstance("X.509").generateCertificate(stream(text));
+      return text;
+    } catch (CertificateException e) {
+      throw new InvalidException("the " + what + " " + file + " has no certificate in PEM form: " + e.getMessage());
     }
+  }
+
+  private static ByteArrayInputStream stream(String text) {
     return new ByteArrayInputStream(text.getBytes(StandardCharsets.UTF_8));
   }
 

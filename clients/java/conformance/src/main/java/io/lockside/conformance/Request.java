@@ -1,0 +1,48 @@
+package io.lockside.conformance;
+
+import com.google.gson.annotations.SerializedName;
+import io.lockside.LockOptions;
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
+import java.util.Map;
+
+/** One line from the suite. */
+record Request(
+    long id,
+    String op,
+    String name,
+    List<String> names,
+    @SerializedName("wait") String maxWait,
+    Long ttlMs,
+    String owner,
+    Map<String, String> labels,
+    String mode,
+    int maxHolders,
+    Long minHoldMs,
+    boolean releaseOnExit,
+    Long parent,
+    String value,
+    boolean cancellable,
+    long call,
+    long lease,
+    String prefix,
+    long token,
+    boolean force) {
+
+  LockOptions options() {
+    var options = LockOptions.defaults();
+    if ("max".equals(maxWait) || "infinity".equals(maxWait)) {
+      options = options.maxWait(ChronoUnit.FOREVER.getDuration());
+    } else if (maxWait != null) {
+      options = options.maxWait(Duration.ofMillis(Long.parseLong(maxWait)));
+    }
+    options = ttlMs == null ? options : options.ttl(Duration.ofMillis(ttlMs));
+    options = owner == null ? options : options.owner(owner);
+    options = labels == null ? options : options.labels(labels);
+    options = "shared".equals(mode) ? options.shared() : options;
+    options = "semaphore".equals(mode) ? options.semaphore(maxHolders) : options;
+    options = minHoldMs == null ? options : options.minHold(Duration.ofMillis(minHoldMs));
+    return releaseOnExit ? options.releaseOnExit() : options;
+  }
+}

@@ -1,0 +1,113 @@
+package io.lockside.spring;
+
+import io.lockside.Lockside;
+import net.javacrumbs.shedlock.core.LockProvider;
+import org.springframework.aop.Advisor;
+import org.springframework.aop.support.DefaultPointcutAdvisor;
+import org.springframework.aop.support.annotation.AnnotationMatchingPointcut;
+import org.springframework.beans.factory.BeanFactory;
+import org.springframework.beans.factory.config.BeanDefinition;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.health.contributor.Health;
+import org.springframework.boot.health.contributor.HealthIndicator;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
+import org.springframework.context.annotation.Role;
+import org.springframework.core.Ordered;
+import org.springframework.core.env.Environment;
+import org.springframework.integration.support.locks.LockRegistry;
+
+/** The client, {@link Locked}, and an adapter for each library that is present. */
+@AutoConfiguration
+@EnableConfigurationProperties(LocksideProperties.class)
+@Import(LockedRegistrar.class)
+public class LocksideAutoConfiguration {
+  /** Outside a transaction, even one whose advice has been given an order of its own. */
+  private static final int LOCKED_ORDER = Ordered.HIGHEST_PRECEDENCE + 10;
+  private static final String BOOT_4_HEALTH = "org.springframework.boot.health.contributor.HealthIndicator";
+
+  @Bean
+  @ConditionalOnMissingBean
+  Lockside lockside(LocksideProperties properties) {
+    return properties.connect();
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static Advisor locksideAdvisor(BeanFactory beans, Environment environment) {
+    var advisor =
+        new DefaultPointcutAdvisor(
+            new AnnotationMatchingPointcut(null, Locked.class, true), new LockedInterceptor(beans, environment));
+    advisor.setOrder(LOCKED_ORDER);
+    return advisor;
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static LockedValidator locksideValidator(Environment environment) {
+    return new LockedValidator(environment);
+  }
+
+  /** Boot adds it to the transaction manager that it configures. */
+  @Bean
+  CommitGuard locksideCommitGuard() {
+    return new CommitGuard();
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(LockProvider.class)
+  static class ShedLock {
+    @Bean
+    @ConditionalOnMissingBean(LockProvider.class)
+    LocksideLockProvider locksideLockProvider(Lockside lockside, LocksideProperties properties) {
+      return new LocksideLockProvider(lockside, properties.leaseOptions());
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(LockRegistry.class)
+  static class Integration {
+    @Bean
+    @ConditionalOnMissingBean(LockRegistry.class)
+    LocksideLockRegistry locksideLockRegistry(Lockside lockside, LocksideProperties properties) {
+      return new LocksideLockRegistry(lockside, properties.leaseOptions());
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(name = BOOT_4_HEALTH)
+  @ConditionalOnProperty(name = "management.health.lockside.enabled", matchIfMissing = true)
+  static class Boot4Health {
+    @Bean
+    @ConditionalOnMissingBean(name = "locksideHealthIndicator")
+    HealthIndicator locksideHealthIndicator(Lockside lockside) {
+      return () -> {
+        var report = HealthReport.of(lockside);
+        return Health.status(report.status()).withDetails(report.details()).build();
+      };
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(name = "org.springframework.boot.actuate.health.HealthIndicator")
+  @ConditionalOnMissingClass(BOOT_4_HEALTH)
+  @ConditionalOnProperty(name = "management.health.lockside.enabled", matchIfMissing = true)
+  static class Boot3Health {
+    @Bean
+    @ConditionalOnMissingBean(name = "locksideHealthIndicator")
+    org.springframework.boot.actuate.health.HealthIndicator locksideHealthIndicator(Lockside lockside) {
+      return () -> {
+        var report = HealthReport.of(lockside);
+        return org.springframework.boot.actuate.health.Health.status(report.status())
+            .withDetails(report.details())
+            .build();
+      };
+    }
+  }
+}

@@ -1,0 +1,238 @@
+package io.lockside.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.lockside.InvalidException;
+import io.lockside.Lease;
+import io.lockside.LeaseLostException;
+import io.lockside.LockHeldException;
+import io.lockside.LockOptions;
+import io.lockside.LockState;
+import io.lockside.Lockside;
+import io.lockside.testing.DevServer;
+import io.lockside.testing.LocksideExtension;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.locks.Lock;
+import javax.sql.DataSource;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.springframework.boot.test.util.TestPropertyValues;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.context.annotation.Bean;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DataSourceTransactionManager;
+import org.springframework.jdbc.datasource.embedded.EmbeddedDatabaseBuilder;
+import org.springframework.jdbc.datasource.embedded.EmbeddedDatabaseType;
+import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.EnableAsync;
+import org.springframework.transaction.TransactionExecutionListener;
+import org.springframework.transaction.annotation.EnableTransactionManagement;
+import org.springframework.transaction.annotation.Transactional;
+import org.springframework.transaction.support.TransactionSynchronization;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+
+@ExtendWith(LocksideExtension.class)
+class LockedTest {
+  private final AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext();
+  private Lockside other;
+  private Orders orders;
+  private JdbcTemplate sql;
+
+  /** An order far ahead of the usual one, which the lock must still be outside of. */
+  @EnableTransactionManagement(order = 0)
+  @EnableAsync
+  static class Database {
+    @Bean
+    DataSource dataSource() {
+      return new EmbeddedDatabaseBuilder().setType(EmbeddedDatabaseType.H2).generateUniqueName(true).build();
+    }
+
+    @Bean
+    DataSourceTransactionManager transactions(DataSource source, List<TransactionExecutionListener> listeners) {
+      var manager = new DataSourceTransactionManager(source);
+      manager.setTransactionExecutionListeners(listeners);
+      return manager;
+    }
+  }
+
+  static class Orders {
+    @Locked("'order/' + #id")
+    @Transactional
+    public <T> T change(long id, Callable<T> work) throws Exception {
+      return work.call();
+    }
+
+    @Transactional
+    public <T> T inTransaction(Callable<T> work) throws Exception {
+      return work.call();
+    }
+
+    @Locked(value = "'order/' + #p0", shared = true, maxWait = "${read.wait}", ttl = "1h")
+    public <T> T read(long id, Callable<T> work) throws Exception {
+      return work.call();
+    }
+
+    @Async
+    @Locked("'order/' + #id")
+    public CompletableFuture<Boolean> later(long id) {
+      return CompletableFuture.completedFuture(CurrentLease.get().isHeld());
+    }
+
+    @Locked("'order/' + #idd")
+    public void misspelt(long id) {}
+
+    @Locked("orders")
+    public void unquoted() {}
+  }
+
+  static class Hidden {
+    @Locked("'a'")
+    private void work() {}
+  }
+
+  static class Later {
+    @Locked("'a'")
+    public CompletableFuture<Void> work() {
+      return new CompletableFuture<>();
+    }
+  }
+
+  @BeforeEach
+  void start(DevServer server, Lockside lockside) {
+    other = lockside;
+    TestPropertyValues.of("lockside.server=" + server.address(), "lockside.max-wait=50ms", "read.wait=0")
+        .applyTo(context);
+    context.register(Database.class, Orders.class, LocksideAutoConfiguration.class);
+    context.refresh();
+    orders = context.getBean(Orders.class);
+    sql = new JdbcTemplate(context.getBean(DataSource.class));
+    sql.execute("create table writes (n int)");
+  }
+
+  @AfterEach
+  void stop() {
+    context.close();
+  }
+
+  private boolean isTaken() {
+    Lock lock = other.getLock("order/1");
+    if (!lock.tryLock()) {
+      return true;
+    }
+    lock.unlock();
+    return false;
+  }
+
+  private Void noteAfterCommit(List<Boolean> taken) {
+    TransactionSynchronizationManager.registerSynchronization(
+        new TransactionSynchronization() {
+          @Override
+          public void afterCommit() {
+            taken.add(isTaken());
+          }
+        });
+    return null;
+  }
+
+  private Void writeAndLose() throws Exception {
+    sql.update("insert into writes values (1)");
+    Lease lease = CurrentLease.get();
+    other.revoke(lease.name(), lease.token());
+    return lease.lost().get();
+  }
+
+  @Test
+  void theLockOutlastsTheCommit() throws Exception {
+    List<Boolean> taken = new ArrayList<>();
+    orders.change(1, () -> noteAfterCommit(taken));
+    assertThat(taken).containsExactly(true);
+    assertThat(isTaken()).isFalse();
+  }
+
+  @Test
+  void theLockOutlastsTheCallersCommit() throws Exception {
+    List<Boolean> taken = new ArrayList<>();
+    orders.inTransaction(() -> orders.change(1, () -> noteAfterCommit(taken)));
+    assertThat(taken).containsExactly(true);
+    assertThat(isTaken()).isFalse();
+  }
+
+  @Test
+  void aNestedCallHasTheSameLease() throws Exception {
+    assertThat(orders.change(1, () -> orders.change(1, CurrentLease::get) == CurrentLease.get())).isTrue();
+    assertThat(isTaken()).isFalse();
+    assertThatThrownBy(CurrentLease::get).isInstanceOf(IllegalStateException.class);
+  }
+
+  @Test
+  void aLossRollsBack() {
+    assertThatThrownBy(() -> orders.change(1, this::writeAndLose)).isInstanceOf(LeaseLostException.class);
+    assertThat(sql.queryForList("select * from writes")).isEmpty();
+    assertThat(isTaken()).isFalse();
+  }
+
+  @Test
+  void aLossAfterTheMethodRollsBackTheCallersTransaction() {
+    Callable<Void> work =
+        () -> {
+          Lease lease = orders.change(1, CurrentLease::get);
+          sql.update("insert into writes values (1)");
+          other.revoke(lease.name(), lease.token());
+          return lease.lost().get();
+        };
+    assertThatThrownBy(() -> orders.inTransaction(work)).isInstanceOf(LeaseLostException.class);
+    assertThat(sql.queryForList("select * from writes")).isEmpty();
+    assertThat(isTaken()).isFalse();
+  }
+
+  @Test
+  void theMethodsOwnExceptionComesThrough() {
+    Callable<Void> work =
+        () -> {
+          writeAndLose();
+          throw new IOException("mine");
+        };
+    assertThatThrownBy(() -> orders.read(1, work))
+        .hasMessage("mine")
+        .satisfies(error -> assertThat(error.getSuppressed()).hasExactlyElementsOfTypes(LeaseLostException.class));
+    assertThat(isTaken()).isFalse();
+  }
+
+  @Test
+  void aReaderKeepsWritersOutForTheWait() throws Exception {
+    try (Lease reader = other.acquire("order/1", LockOptions.defaults().shared())) {
+      LockState state = orders.read(1, () -> other.inspect(reader.name()));
+      assertThat(state.holders()).hasSize(2);
+      assertThat(state.holders().get(1).expiresAt()).isAfter(state.holders().get(1).acquiredAt().plusSeconds(3000));
+      assertThatThrownBy(() -> orders.change(1, () -> 0)).isInstanceOf(LockHeldException.class);
+    }
+  }
+
+  @Test
+  void anAsyncMethodIsLockedWhereItRuns() {
+    assertThat(orders.later(1).join()).isTrue();
+  }
+
+  @Test
+  void anInterruptCancelsTheCall() {
+    Thread.currentThread().interrupt();
+    assertThatThrownBy(() -> orders.change(1, () -> 0)).isInstanceOf(CancellationException.class);
+    assertThat(Thread.interrupted()).isTrue();
+  }
+
+  @Test
+  void mistakesAreRefused() {
+    assertThatThrownBy(() -> orders.misspelt(1)).isInstanceOf(InvalidException.class).hasMessageContaining("#idd");
+    assertThatThrownBy(orders::unquoted).isInstanceOf(InvalidException.class).hasMessageContaining("single quotes");
+    assertThatThrownBy(() -> context.getBeanFactory().createBean(Hidden.class)).hasMessageContaining("private");
+    assertThatThrownBy(() -> context.getBeanFactory().createBean(Later.class)).hasMessageContaining("returns before");
+  }
+}
