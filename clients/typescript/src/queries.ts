@@ -1,0 +1,77 @@
+// Inspect, List and Revoke.
+
+import { ITEMS_PER_MESSAGE, type Method, method } from "./connection.js";
+import { InvalidError } from "./errors.js";
+import { closed, isPassing, noAnswer } from "./failures.js";
+import * as wire from "./gen/lockside/v1/lock.js";
+import { race, sleepUntil } from "./race.js";
+import type { Session } from "./session.js";
+import { lockOf } from "./state.js";
+import { FIRST_BACKOFF_MS, nextBackoff, now } from "./time.js";
+import type { LockState, QueryOptions } from "./types.js";
+import { checkFlag, checkOptions, checkText } from "./validate.js";
+
+const INSPECT = method("LockService/Inspect", wire.InspectRequest, wire.InspectResponse);
+const LIST = method("LockService/List", wire.ListRequest, wire.ListResponse);
+const REVOKE = method("LockService/Revoke", wire.RevokeRequest, wire.RevokeResponse);
+const PATIENCE_MS = 5000;
+/** The last try may be answered this long after the wait. */
+const GRACE_MS = 1000;
+
+export async function inspect(session: Session, name: string, options: QueryOptions): Promise<LockState> {
+  checkText("the name", name);
+  checkOptions(options, ["waitMs", "signal"]);
+  const { lock } = await repeat(session, INSPECT, { name, allowIncomplete: false }, options);
+  if (!lock) throw noAnswer();
+  return lockOf(lock);
+}
+
+export async function* list(session: Session, prefix: string, options: QueryOptions): AsyncGenerator<LockState, void> {
+  checkText("the prefix", prefix);
+  checkOptions(options, ["waitMs", "signal"]);
+  const request = { prefix, pageSize: ITEMS_PER_MESSAGE, allowIncomplete: false, contendedOnly: false };
+  let pageToken = "";
+  do {
+    const page = await repeat(session, LIST, { ...request, pageToken }, options);
+    yield* page.locks.map(lockOf);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+}
+
+export async function revoke(
+  session: Session,
+  name: string,
+  token: bigint,
+  options: QueryOptions & { force?: boolean | undefined },
+): Promise<boolean> {
+  checkText("the name", name);
+  checkOptions(options, ["waitMs", "signal", "force"]);
+  checkFlag("force", options.force);
+  if (typeof token !== "bigint" || !Number.isSafeInteger(Number(token))) {
+    throw new InvalidError("the token must be a bigint below 2^53");
+  }
+  const request = { name, fencingToken: Number(token), force: options.force ?? false };
+  return (await repeat(session, REVOKE, request, options)).revoked;
+}
+
+/** Repeats a call while it fails for a passing reason. */
+async function repeat<Request, Response>(
+  { connection, closing }: Session,
+  called: Method<Request, Response>,
+  request: Request,
+  { waitMs = PATIENCE_MS, signal }: QueryOptions,
+): Promise<Response> {
+  const end = now() + waitMs;
+  for (let backoff = FIRST_BACKOFF_MS; ; backoff = nextBackoff(backoff)) {
+    signal?.throwIfAborted();
+    if (closing.aborted) throw closed();
+    const call = connection.unary(called, request);
+    const outcome = await race(call.outcome, end + GRACE_MS, signal, closing);
+    if (outcome && !outcome.error) return outcome.response;
+    call.cancel();
+    signal?.throwIfAborted();
+    const error = outcome?.error ?? noAnswer();
+    if (!isPassing(error) || now() >= end) throw error;
+    await sleepUntil(Math.min(now() + backoff, end), signal, closing);
+  }
+}

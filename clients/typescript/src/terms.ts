@@ -1,0 +1,63 @@
+// Turns a caller's options into requests. The server checks the ranges.
+
+import { randomUUID } from "node:crypto";
+
+import { InvalidError } from "./errors.js";
+import type { AcquireRequest } from "./gen/lockside/v1/lock.js";
+import { RenewedLease } from "./lease.js";
+import { WIRE_MODES } from "./state.js";
+import { toDuration } from "./time.js";
+import type { LockOptions } from "./types.js";
+import { checkFlag, checkMs, checkOptions, checkText, LONGEST_TEXT } from "./validate.js";
+
+export const CAMPAIGN_OPTIONS = ["waitMs", "signal", "ttlMs", "minHoldMs", "owner", "labels", "releaseOnExit"] as const;
+const OPTIONS = [...CAMPAIGN_OPTIONS, "mode", "maxHolders", "within"] satisfies (keyof LockOptions)[];
+const NO_LABELS = new Map<string, string>();
+
+/** Each has a fresh secret, which gets the same lease back and so makes a repeat safe. */
+export function requestFor(name: string, options: LockOptions, defaultOwner: string): AcquireRequest {
+  checkText("the name", name);
+  checkOptions(options, OPTIONS);
+  const { ttlMs, minHoldMs, owner, labels, maxHolders = 0, within, releaseOnExit } = options;
+  checkMs("ttlMs", ttlMs);
+  checkMs("minHoldMs", minHoldMs);
+  checkFlag("releaseOnExit", releaseOnExit);
+  if (owner !== undefined) checkText("owner", owner);
+  const mode = WIRE_MODES.get(options.mode ?? "exclusive");
+  if (mode === undefined) throw new InvalidError('mode must be "exclusive", "shared" or "semaphore"');
+  if (!Number.isInteger(maxHolders) || maxHolders < 0) throw new InvalidError("maxHolders must be a whole number");
+  const request: AcquireRequest = {
+    name,
+    ttl: ttlMs === undefined ? undefined : toDuration(ttlMs),
+    wait: undefined,
+    owner: owner ?? defaultOwner,
+    labels: labels === undefined ? NO_LABELS : labelsOf(labels),
+    mode,
+    maxHolders: Math.min(maxHolders, 2 ** 31 - 1),
+    retrySecret: randomUUID(),
+    minHold: minHoldMs === undefined ? undefined : toDuration(minHoldMs),
+    parentLeaseId: within === undefined ? "" : RenewedLease.idOf(within),
+    releaseOnExit: releaseOnExit ?? false,
+  };
+  if (charactersOf(request) > 3 * LONGEST_TEXT) throw new InvalidError("the labels are far too long");
+  return request;
+}
+
+export function charactersOf({ name, owner, parentLeaseId, labels }: AcquireRequest): number {
+  const LABEL_OVERHEAD = 8;
+  let characters = name.length + owner.length + parentLeaseId.length;
+  for (const [key, value] of labels) characters += key.length + value.length + LABEL_OVERHEAD;
+  return characters;
+}
+
+function labelsOf(labels: unknown): Map<string, string> {
+  if (typeof labels !== "object" || labels === null || Symbol.iterator in labels) {
+    throw new InvalidError("labels must be a plain object");
+  }
+  const entries = Object.entries(labels as Record<string, string>);
+  for (const [key, value] of entries) {
+    checkText("a label's key", key);
+    checkText(`the label ${key}`, value);
+  }
+  return new Map(entries);
+}
