@@ -1,11 +1,19 @@
+import os
 import socket
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
 from harness import Process, Server, Spawn, eventually, free_port
+
+
+def pytest_configure() -> None:
+    # The developer's own settings must not steer a test to another server.
+    for key in [key for key in os.environ if key.startswith("LOCKSIDE_") and key != "LOCKSIDE_BIN"]:
+        del os.environ[key]
 
 
 @contextmanager
@@ -43,9 +51,9 @@ def redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 
 @pytest.fixture(scope="session")
-def servers(redis: str) -> Iterator[list[Server]]:
+def servers(redis: str, tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Server]]:
     with children() as spawn:
-        yield [Server(spawn, redis), Server(spawn, redis)]
+        yield [Server(spawn, redis, tmp_path_factory.mktemp("state")) for _ in range(2)]
 
 
 @pytest.fixture
@@ -54,9 +62,11 @@ def server(servers: list[Server]) -> Server:
 
 
 @pytest.fixture
-def victim(spawn: Spawn, redis: str) -> Server:
-    """A further server, which the test may freeze or kill."""
-    return Server(spawn, redis)
+def victim(spawn: Spawn, redis: str, tmp_path: Path) -> Iterator[Server]:
+    """A further server, which the test may kill and start again."""
+    victim = Server(spawn, redis, tmp_path)
+    yield victim
+    victim.stop()
 
 
 @pytest.fixture

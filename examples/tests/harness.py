@@ -2,28 +2,20 @@
 
 import os
 import queue
-import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
-
-from lockside.v1 import lock_pb2 as pb
-from lockside_client import connect
+import lockside
 
 T = TypeVar("T")
 
 EXAMPLES = Path(__file__).resolve().parent.parent
-LANGUAGES = ["python", "go", "java", "typescript"]
 TIMEOUT = 90.0  # Only a failing test waits this long.
-LOST = 74  # The exit status of a demo that lost its lease.
 
 
 def eventually(condition: Callable[[], T | None]) -> T:
@@ -40,34 +32,22 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def java(main: str) -> list[str]:
-    target = EXAMPLES / "java/target"
+def java(main: str, project: str = "java") -> list[str]:
+    target = EXAMPLES / project / "target"
     paths = [target / "classes", target / "test-classes", (target / "classpath").read_text()]
     return ["java", "-XX:TieredStopAtLevel=1", "-cp", os.pathsep.join(map(str, paths)), main]
-
-
-def demo(language: str, *args: str) -> list[str]:
-    programs = {
-        "python": [sys.executable, str(EXAMPLES / "python/demo.py")],
-        "go": [str(EXAMPLES / "go/bin/demo")],
-        "java": java("example.Demo"),
-        "typescript": ["node", str(EXAMPLES / "typescript/dist/demo.js")],
-    }
-    return [*programs[language], *args]
 
 
 class Process:
     """A child whose output can be awaited line by line."""
 
     def __init__(self, command: list[str], env: Mapping[str, str] | None = None) -> None:
-        # The developer's own settings must not steer a test to another server.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LOCKSIDE_")}
         self.child = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**inherited, **(env or {})},
+            env={**os.environ, **(env or {})},
         )
         self.lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
@@ -87,21 +67,8 @@ class Process:
         print(line, file=self.child.stdin, flush=True)
         return self.line()
 
-    def token(self) -> int:
-        """Waits until a demo holds its lock."""
-        line = self.line() or ""
-        assert line.startswith("holding "), line
-        return int(line.split()[1])
-
     def status(self) -> int:
         return self.child.wait(TIMEOUT)
-
-    def freeze(self) -> None:
-        self.child.send_signal(signal.SIGSTOP)
-        os.waitpid(self.child.pid, os.WUNTRACED)
-
-    def thaw(self) -> None:
-        self.child.send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
         self.child.kill()
@@ -116,45 +83,39 @@ Spawn = Callable[..., Process]
 class Server:
     """A Lockside server on a loopback port that it keeps through restarts."""
 
-    def __init__(self, spawn: Spawn, redis: str) -> None:
+    def __init__(self, spawn: Spawn, redis: str, state: Path) -> None:
         self.address = f"127.0.0.1:{free_port()}"
-        self.stub = connect(self.address)
+        self.client = lockside.Client(self.address)
         self._spawn = spawn
         self._redis = redis
+        self._state = state
         self.start()
 
     def start(self) -> None:
         flags = ["--redis", self._redis, "--listen", self.address]
-        flags += ["--grace", "2s", "--default-ttl", "2s"]
-        self.process = self._spawn([os.environ["LOCKSIDE_BIN"], "serve", *flags])
-        eventually(self._serving)
+        flags += ["--grace", "3s", "--default-ttl", "3s"]
+        command = [os.environ["LOCKSIDE_BIN"], "serve", *flags]
+        self.process = self._spawn(command, {"XDG_STATE_HOME": str(self._state)})
+        self.client.acquire("ready", wait=TIMEOUT).release()
 
-    def _serving(self) -> bool:
-        assert self.process.child.poll() is None, "the server exited"
-        request = health_pb2.HealthCheckRequest(service="lockside.v1.LockService")
-        with grpc.insecure_channel(
-            self.address, [("grpc.use_local_subchannel_pool", 1)]
-        ) as channel:
-            try:
-                response = health_pb2_grpc.HealthStub(channel).Check(request, timeout=5)
-            except grpc.RpcError:
-                return False
-        return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
+    def stop(self) -> None:
+        """Leaves in good order, as the other servers would wait for one that had crashed."""
+        self.client.close()
+        self.process.child.terminate()
+        self.process.status()
 
-    def inspect(self, name: str) -> pb.LockState:
-        request = pb.InspectRequest(name=name)
-        return self.stub.Inspect(request, timeout=TIMEOUT, wait_for_ready=True).lock
+    def inspect(self, name: str) -> lockside.LockState:
+        return self.client.inspect(name, wait=TIMEOUT)
 
     def revoke(self, name: str, *, force: bool = False) -> None:
         [holder] = self.inspect(name).holders
-        request = pb.RevokeRequest(name=name, fencing_token=holder.fencing_token, force=force)
-        assert self.stub.Revoke(request, timeout=TIMEOUT).revoked
+        assert self.client.revoke(name, holder.token, force=force, wait=TIMEOUT)
 
-    def await_expiry_after(self, name: str, instant: int) -> None:
-        """Waits for renewals to carry the lock's one holder past a time in nanoseconds."""
+    def await_expiry_after(self, name: str, instant: float) -> None:
+        """Waits for renewals to carry the lock's one holder past a Unix time."""
 
         def renewed() -> bool:
             [holder] = self.inspect(name).holders
-            return holder.expire_time.ToNanoseconds() > instant
+            return holder.expires_at.timestamp() > instant
 
         eventually(renewed)

@@ -1,10 +1,12 @@
-"""Every code block in the docs is an excerpt of a file that is run."""
+"""Every code block in the docs is run, or is an excerpt of a file that is."""
 
 import re
+import sys
 
+import lockside.testing
 import pytest
 
-from harness import EXAMPLES
+from harness import EXAMPLES, Spawn
 
 BLOCK = re.compile(r"(?:<!-- from (\S+) -->\n)?^```\w+\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -20,3 +22,14 @@ def test_code_blocks_match_their_source(page: str) -> None:
     for source, code in blocks:
         assert source, f"no '<!-- from PATH -->' line above:\n{code}"
         assert unindented(code) in unindented((EXAMPLES.parent / source).read_text())
+
+
+def test_the_readmes_python_runs(spawn: Spawn) -> None:
+    readme = (EXAMPLES.parent / "README.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```$", readme, re.MULTILINE | re.DOTALL)
+    assert blocks
+    for code in blocks:
+        with lockside.testing.server() as address:
+            program = [sys.executable, "-c", code.replace("127.0.0.1:7470", address)]
+            env = {"LOCKSIDE_SERVER": address, "PYTHONPATH": str(EXAMPLES / "stubs/python")}
+            assert spawn(program, env).status() == 0

@@ -27,14 +27,14 @@ def test_expire_is_seconds_and_timeout_is_millis(shell: Process, server: Server,
     assert shell.ask("t1 new getTimeOut") == "200"
     assert shell.ask(f"t1 new getLock {name} 600") == "true"
     [holder] = server.inspect(name).holders
-    assert holder.expire_time.seconds - holder.acquire_time.seconds == pytest.approx(600, abs=60)
+    assert (holder.expires_at - holder.acquired_at).total_seconds() == pytest.approx(600, abs=60)
 
 
 def test_never_expires_becomes_renewal(shell: Process, server: Server, name: str) -> None:
-    # A warm JVM first: this lease has only the server's default ttl of 2 s.
+    # A warm JVM first: this lease has only the server's default ttl of 3 s.
     assert shell.ask(f"t1 new getLock {name}/warm 30") == "true"
     assert shell.ask(f"t1 new getLock {name} 0") == "true"
-    server.await_expiry_after(name, time.time_ns() + 4 * 10**9)
+    server.await_expiry_after(name, time.time() + 6)
     shell.kill()
     eventually(lambda: not server.inspect(name).holders)
 

@@ -6,9 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from lockside import Lease
+
 from harness import EXAMPLES, TIMEOUT, Process, Server, Spawn, eventually
-from lockside.v1 import lock_pb2 as pb
-from lockside_client import Lease
 from recipes.leader import campaign, leaders
 from recipes.limit import limited
 
@@ -31,8 +31,8 @@ def test_cron_job_runs_on_one_host(servers: list[Server], spawn: Spawn, tmp_path
     # A host whose clock is behind starts after the job has finished.
     assert host(servers[0]).status() == 0
     [holder] = servers[0].inspect("nightly-report").holders
-    assert holder.state == pb.HOLDER_STATE_LINGERING
-    assert runs.read_text() == f"{holder.fencing_token}\n"
+    assert holder.state == "lingering"
+    assert runs.read_text() == f"{holder.token}\n"
 
 
 def test_followers_find_each_leader(servers: list[Server], victim: Server, name: str) -> None:
@@ -41,7 +41,7 @@ def test_followers_find_each_leader(servers: list[Server], victim: Server, name:
     step_down = threading.Event()
 
     def follow() -> None:
-        for address in leaders(victim.stub, name):
+        for address in leaders(victim.client, name):
             seen.put(address)
             if address is None and stop["a:80"].is_set():
                 return
@@ -51,7 +51,7 @@ def test_followers_find_each_leader(servers: list[Server], victim: Server, name:
             eventually(lambda: stop[address].is_set() or not lease.held)
             step_down.wait(TIMEOUT)
 
-        args = (server.stub, name, address, lead)
+        args = (server.client, name, address, lead)
         thread = threading.Thread(target=campaign, args=args, daemon=True)
         thread.start()
         return thread
@@ -96,7 +96,7 @@ def test_at_most_three_calls_at_once(servers: list[Server], name: str) -> None:
             running.remove(i)
             return at_once
 
-        return limited(servers[i % 2].stub, name, 3, call)
+        return limited(servers[i % 2].client, name, 3, call)
 
     with ThreadPoolExecutor(8) as pool:
         counts = pool.map(caller, range(8))

@@ -10,9 +10,9 @@ from sqlite3 import Connection
 from typing import Any
 
 import pytest
+from lockside import Lease, LeaseLost
 
 from harness import TIMEOUT, Server, eventually
-from lockside_client import Lease, LeaseLost, lock
 from recipes import transfer as recipe
 
 
@@ -32,7 +32,9 @@ class Bank:
         """From a to b, or the other way if the amount is negative."""
         source, target = (self.a, self.b) if amount > 0 else (self.b, self.a)
         with closing(sqlite3.connect(self.path, timeout=TIMEOUT)) as db:
-            recipe.transfer(server.stub, db, source, target, abs(amount), pause or (lambda _: None))
+            recipe.transfer(
+                server.client, db, source, target, abs(amount), pause or (lambda _: None)
+            )
 
     def take_locks_away(self, server: Server) -> None:
         for account in self.a, self.b:
@@ -99,20 +101,21 @@ def test_a_commit_stands_although_the_lease_was_lost(
     bank: Bank, server: Server, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     leases: list[Lease] = []
+    lock_all = server.client.lock_all
 
     @contextmanager
-    def recorded(*args: Any, **options: Any) -> Iterator[Lease]:
-        with lock(*args, **options) as lease:
-            leases.append(lease)
-            yield lease
+    def recorded(*args: Any, **options: Any) -> Iterator[list[Lease]]:
+        with lock_all(*args, **options) as taken:
+            leases.extend(taken)
+            yield taken
 
     def lose_both(_: dict[str, int]) -> None:
         bank.take_locks_away(server)
-        assert [lease.ended.wait(TIMEOUT) for lease in leases] == [True, True]
+        assert [lease.wait_lost(TIMEOUT) for lease in leases] == [True, True]
 
-    monkeypatch.setattr(recipe, "lock", recorded)
+    monkeypatch.setattr(server.client, "lock_all", recorded)
     with closing(sqlite3.connect(bank.path)) as db:
-        recipe.transfer(server.stub, db, bank.a, bank.b, 10, lose_both)
+        recipe.transfer(server.client, db, bank.a, bank.b, 10, lose_both)
     assert bank.balances() == [90, 110]
 
 

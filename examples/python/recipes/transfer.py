@@ -1,11 +1,9 @@
 """A transfer between two accounts, fenced in SQL."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from sqlite3 import Connection
 
-from lockside.v1.lock_pb2_grpc import LockServiceStub
-from lockside_client import LeaseLost, lock
+from lockside import Client, LeaseLost
 
 SCHEMA = """
 CREATE TABLE accounts (
@@ -24,18 +22,18 @@ def stamp_and_read(db: Connection, account: str, token: int) -> int:
     if row is None:
         raise KeyError(account)
     if row[1] != token:
-        raise LeaseLost(account)
+        raise LeaseLost(f"account {account} has a newer holder")
     return int(row[0])
 
 
 def write(db: Connection, account: str, token: int, balance: int) -> None:
     sql = "UPDATE accounts SET balance = ? WHERE id = ? AND fence = ?"
     if db.execute(sql, (balance, account, token)).rowcount != 1:
-        raise LeaseLost(account)
+        raise LeaseLost(f"account {account} has a newer holder")
 
 
 def transfer(
-    stub: LockServiceStub,
+    client: Client,
     db: Connection,
     source: str,
     target: str,
@@ -47,11 +45,8 @@ def transfer(
         raise ValueError("a transfer needs two accounts and a positive amount")
     committed = False
     try:
-        with ExitStack() as held:
-            tokens = {
-                account: held.enter_context(lock(stub, f"account/{account}", wait=60)).token
-                for account in sorted([source, target])  # One order for all, so no deadlock.
-            }
+        with client.lock_all([f"account/{source}", f"account/{target}"], wait=60) as leases:
+            tokens = {source: leases[0].token, target: leases[1].token}
             balances = {account: stamp_and_read(db, account, tokens[account]) for account in tokens}
             approve(balances)  # Slow work, outside any transaction.
             with db:

@@ -1,9 +1,0 @@
-import js from "@eslint/js";
-import { defineConfig } from "eslint/config";
-import ts from "typescript-eslint";
-
-export default defineConfig({ ignores: ["dist", "src/gen"] }, js.configs.recommended, {
-  files: ["src/**/*.ts"],
-  extends: [ts.configs.strictTypeChecked],
-  languageOptions: { parserOptions: { projectService: true } },
-});
