@@ -26,10 +26,10 @@ Response = TypeVar("Response", bound=Message)
 
 _CONNECT_TIMEOUT = 3.0
 _WARNING_INTERVAL = 30.0
-# A silent server is given up on within about 10 s.
+# A silent connection is replaced within 6 s, in time to save a lease with the default ttl.
 _KEEPALIVE = Configuration(
-    _keepalive_time=5.0,
-    _keepalive_timeout=5.0,
+    _keepalive_time=2.0,
+    _keepalive_timeout=3.0,
     _keepalive_permit_without_calls=True,
     _http2_max_pings_without_data=0,
     _http2_min_sent_ping_interval_without_data=1.0,
