@@ -1,6 +1,6 @@
 package io.lockside.benchmark;
 
-import io.lockside.Lease;
+import io.lockside.LeaseGroup;
 import io.lockside.LockOptions;
 import io.lockside.Lockside;
 import java.io.IOException;
@@ -24,7 +24,7 @@ import org.redisson.config.Config;
 public final class Benchmark {
   private static final int ROUNDS = 5;
   private static final Duration ROUND = Duration.ofMillis(800);
-  private static final Duration WARM_UP = Duration.ofSeconds(7);
+  private static final Duration WARM_UP = Duration.ofSeconds(6);
   private static final int LEASES = 10_000;
   private static final Duration HELD_TTL = Duration.ofSeconds(3);
   private static final Duration HOLD = Duration.ofSeconds(4);
@@ -41,11 +41,10 @@ public final class Benchmark {
           System.exit(1);
         });
     var servers = Servers.start(args[0]);
-    long lost;
     try (Lockside lockside = Lockside.connect(servers.address())) {
       lockside.acquire("ready", Duration.ofSeconds(30)).close();
       // Before Redisson starts, so that its threads are not counted.
-      lost = hold(lockside);
+      hold(lockside);
       RedissonClient redisson = redisson(servers.redisUrl());
       Function<String, Lock> ours = name -> lockside.getLock(name, OPTIONS);
       rate(ours, 64, WARM_UP);
@@ -53,7 +52,7 @@ public final class Benchmark {
       compare(ours, redisson::getLock, 1);
       compare(ours, redisson::getLock, 64);
     }
-    System.exit(lost == 0 ? 0 : 1);
+    System.exit(0);
   }
 
   private static RedissonClient redisson(String url) {
@@ -103,23 +102,22 @@ public final class Benchmark {
     return total * 1e9 / (System.nanoTime() - start);
   }
 
-  /** Returns how many were lost. */
-  private static long hold(Lockside lockside) throws InterruptedException {
+  /** Fails, as it closes them, if any lease was lost. */
+  private static void hold(Lockside lockside) throws InterruptedException {
     var threads = ManagementFactory.getThreadMXBean();
     int before = threads.getThreadCount();
-    List<Lease> leases = new ArrayList<>();
+    List<LeaseGroup> groups = new ArrayList<>();
     for (int i = 0; i < LEASES; i += 50) {
       var names = IntStream.range(i, i + 50).mapToObj(n -> "held/" + n).toList();
-      leases.addAll(lockside.acquireAll(names, LockOptions.defaults().ttl(HELD_TTL)).leases());
+      groups.add(lockside.acquireAll(names, LockOptions.defaults().ttl(HELD_TTL)));
     }
     Thread.sleep(HOLD.toMillis());
     int during = threads.getThreadCount();
-    long lost = leases.stream().filter(lease -> !lease.isHeld()).count();
-    leases.parallelStream().filter(Lease::isHeld).forEach(Lease::close);
+    long lost = groups.stream().flatMap(group -> group.leases().stream()).filter(lease -> !lease.isHeld()).count();
     System.out.printf(
         Locale.ROOT, "Java: %,d leases with a ttl of %d s held for %d s: %d lost, %d threads (%d before)%n",
         LEASES, HELD_TTL.toSeconds(), HOLD.toSeconds(), lost, during, before);
-    return lost;
+    groups.forEach(LeaseGroup::close);
   }
 
   private static double median(double[] values) {
