@@ -40,8 +40,8 @@ export function method<Request, Response>(
 export type Outcome<Response> = { response: Response; error?: undefined } | { error: Error };
 
 export interface Listener<Response> {
-  /** The server has taken the call. */
-  opened?: () => void;
+  /** What is sent from now on may reach the server. */
+  connected?: () => void;
   received: (response: Response) => void;
   /** Comes exactly once, and last. */
   ended: (error: Error) => void;
@@ -108,11 +108,17 @@ export class Connection {
     listener: Listener<Response>,
     only?: Request,
   ): Stream<Request> {
-    const call = this.#use().makeBidiStreamRequest(path, encode, decode, this.#headers());
+    const client = this.#use();
+    const call = client.makeBidiStreamRequest(path, encode, decode, this.#headers());
     let hasEnded = false;
-    call.on("metadata", () => {
-      if (!hasEnded) listener.opened?.();
-    });
+    // The response's headers would not do, as a proxy may keep them back until there is a message.
+    const awaitReady = (): void => {
+      const state = client.getChannel().getConnectivityState(false);
+      if (hasEnded || state === grpc.connectivityState.SHUTDOWN) return;
+      if (state === grpc.connectivityState.READY) listener.connected?.();
+      else client.getChannel().watchConnectivityState(state, Infinity, awaitReady);
+    };
+    if (listener.connected) awaitReady();
     // A message that is dropped after the end is like one that the network lost.
     call.on("data", (response: Response) => {
       if (!hasEnded) listener.received(response);

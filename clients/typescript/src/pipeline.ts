@@ -118,7 +118,7 @@ export class Pipeline {
 
   #open(): Stream<PipelineRequest> {
     return this.#connection.stream(PIPELINE, {
-      opened: () => {
+      connected: () => {
         this.#isOpen = true;
         this.#flushSoon();
       },
