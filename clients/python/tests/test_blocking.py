@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -64,6 +65,18 @@ def test_a_loss_callback_may_use_the_client_and_a_release_calls_none(client):
     until(lambda: calls == ["revoked", "late"])
 
 
+def test_a_loss_is_told_even_if_no_thread_can_start(client, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    lease, lost = client.acquire("a"), threading.Event()
+    lease.on_lost(lost.set)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        client.revoke("a", lease.token)
+        assert lost.wait(PATIENCE)
+
+
 def test_ctrl_c_leaves_the_queue(client):
     code = """
         import lockside, signal, sys
@@ -118,7 +131,7 @@ def test_a_block_that_is_never_left_is_released_with_its_lease(client):
     until(lambda: not holders(client, "a"))
 
 
-def test_closing_cancels_calls_and_releases_leases(client):
+def test_closing_cancels_calls_and_leaves_the_release_to_the_holder(client):
     other = lockside.Client()
     with client.lock("taken"), ThreadPoolExecutor() as pool:
         lease, states = other.acquire("a", ttl=600), other.watch("quiet")
@@ -128,9 +141,12 @@ def test_closing_cancels_calls_and_releases_leases(client):
         other.close()
         assert isinstance(waiting.exception(), lockside.Cancelled)
         watching.result()
-        until(lambda: not waiters(client, "taken") and not holders(client, "a"))
+        until(lambda: not waiters(client, "taken"))
+    assert lease.wait_lost(0)
+    assert holders(client, "a")
     with pytest.raises(lockside.LeaseLost, match="closed"):
         lease.release()
+    until(lambda: not holders(client, "a"))
     with pytest.raises(lockside.Invalid, match="closed"):
         other.acquire("a")
 
@@ -180,6 +196,7 @@ def test_a_long_outage_is_logged(nowhere, caplog):
         assert isinstance(waiting.exception(), lockside.Cancelled)
 
 
+@pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="it starts no thread by then")
 def test_a_thread_can_connect_after_the_main_thread_has_ended(lockside_server):
     code = """
         import lockside, os, threading

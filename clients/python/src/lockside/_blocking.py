@@ -228,7 +228,10 @@ class Client(BaseClient):
         return _run(Revoke(self._engine(), name, token, force, wait))
 
     def close(self) -> None:
-        """Cancels the open calls, releases the leases and disconnects. End the work first."""
+        """Cancels the open calls and disconnects.
+
+        A lease that is still held is lost, and runs out unless its holder releases it.
+        """
         if closing := self._closing():
             _run(closing)
 

@@ -108,10 +108,9 @@ class Release(Operation[None]):
 
     def begin(self) -> None:
         # Neither an abandoning caller nor a closing client has anything to stop here.
+        self.start()
         if self.engine.is_closed:
-            self.succeed(None)
-        else:
-            self.start()
+            self.engine.retire()  # The release has connected again.
 
     def start(self) -> None:
         self.limit(now() + _CALLER_PATIENCE, lambda: self.succeed(None))
@@ -125,7 +124,7 @@ class Release(Operation[None]):
 
 
 class Close(Operation[None]):
-    """Cancels a client's calls, releases its leases and disconnects."""
+    """Cancels a client's calls, reports its leases lost and disconnects."""
 
     def begin(self) -> None:
         self.start()
@@ -136,8 +135,9 @@ class Close(Operation[None]):
         for operation in list(engine.operations):
             operation.interrupt(Cancelled("the client was closed"))
         for hold in list(engine.renewer.holds.values()):
+            # Not released: its work may not have stopped yet.
             hold.end("its client was closed")
-            GiveBack(engine, hold).start()
+            engine.renewer.remove(hold)
         engine.runtime.spawn(self._linger())
 
     async def _linger(self) -> None:

@@ -124,8 +124,12 @@ class Runtime:
 
     def _start_callbacks(self) -> None:
         if self._callbacks and not self._runs_callbacks:
-            threading.Thread(target=self._run_callbacks, name="lockside-lost", daemon=True).start()
             self._runs_callbacks = True
+            thread = threading.Thread(target=self._run_callbacks, name="lockside-lost", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:  # No thread is to be had, and a loss must still be told.
+                self._run_callbacks()
 
     def _run_callbacks(self) -> None:
         try:
