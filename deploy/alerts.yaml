@@ -18,7 +18,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use {{ $value }} of its shards in Redis."
 
-      # One pause lasts the grace plus 3 s. Raise `for` if the grace is over a minute.
+      # One pause lasts at most the grace plus 3 s. Raise `for` if the grace is over a minute.
       - alert: LocksideStuckPaused
         expr: lockside_shards{state="paused"} > 0
         for: 2m
@@ -26,6 +26,24 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} keeps pausing grants on {{ $value }} of its shards."
+
+      # Every server awaits the same ones, so these two alert once for the job.
+      # A wait for short leases is over within the minute. Raise the 60 if the grace is near that.
+      - alert: LocksideLongWait
+        expr: max by (job) (lockside_pause_remaining_seconds) > 60
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Some grants are held up for another {{ $value | humanizeDuration }}."
+
+      - alert: LocksideServersMissing
+        expr: max by (job) (lockside_missing_servers) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} of the servers have not reported since Redis lost data."
 
       - alert: LocksideLeasesLost
         expr: increase(lockside_lost_leases_total[10m]) > 0
@@ -42,10 +60,11 @@ groups:
         annotations:
           summary: An earlier Redis primary came back.
 
+      # Most pauses end within a second, between two scrapes, so only the counter shows them.
       - alert: LocksidePaused
         expr: max by (job, cause) (increase(lockside_pauses_total{cause=~"empty|history"}[10m])) > 0
         labels:
-          severity: warning
+          severity: info
         annotations:
           summary: "Grants paused because Redis may have lost data ({{ $labels.cause }})."
 

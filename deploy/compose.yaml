@@ -21,8 +21,9 @@ services:
     environment:
       LOCKSIDE_REDIS: redis://redis:6379
       LOCKSIDE_HTTP_LISTEN: 0.0.0.0:7471
+      LOCKSIDE_STATE_DIR: /var/lib/lockside
     ports: ["127.0.0.1:7471:7471"]
-    volumes: ["socket:/run/lockside"]
+    volumes: ["socket:/run/lockside", "state:/var/lib/lockside"]
     # Readiness is safe here: Compose holds `app` back for it, but restarts nothing.
     healthcheck:
       test: [CMD, lockside, health]
@@ -31,7 +32,7 @@ services:
       start_period: 30s
     stop_grace_period: 15s
 
-  # Replace this with your application. It needs the volume and the group.
+  # Replace this with your application. It needs the socket's volume and the group.
   app:
     <<: *lockside-image
     user: "1000:1000"
@@ -49,3 +50,4 @@ services:
 
 volumes:
   socket:
+  state:

@@ -15,7 +15,7 @@ spec:
 
   initContainers:
     - name: lockside
-      image: lockside:0.1.0
+      image: lockside:0.2.0
       restartPolicy: Always
       env:
         - name: LOCKSIDE_REDIS
@@ -23,7 +23,9 @@ spec:
         - name: LOCKSIDE_REDIS_PASSWORD_FILE
           value: /etc/lockside/password
         - name: LOCKSIDE_LISTEN
-          value: unix:/run/lockside/lockside.sock
+          value: unix:/run/lockside/lockside.sock,127.0.0.1:7470
+        - name: LOCKSIDE_STATE_DIR
+          value: /var/lib/lockside
         - name: LOCKSIDE_HTTP_LISTEN
           value: 0.0.0.0:7471
       ports:
@@ -50,6 +52,7 @@ spec:
           memory: 32Mi
         # No CPU limit: throttling would delay renewals.
         limits:
+          # The server takes its --max-memory from this.
           memory: 256Mi
       securityContext:
         allowPrivilegeEscalation: false
@@ -59,6 +62,8 @@ spec:
       volumeMounts:
         - name: lockside-socket
           mountPath: /run/lockside
+        - name: lockside-state
+          mountPath: /var/lib/lockside
         - name: redis-password
           mountPath: /etc/lockside
           readOnly: true
@@ -83,6 +88,9 @@ spec:
       emptyDir:
         medium: Memory
         sizeLimit: 1Mi
+    # Outlives a restart of the sidecar. On disk, so that it does not count against the memory limit.
+    - name: lockside-state
+      emptyDir: {}
     - name: redis-password
       secret:
         secretName: redis-password

@@ -44,6 +44,35 @@ tests:
           - exp_labels: {severity: critical, instance: a, state: paused}
             exp_annotations: {summary: a keeps pausing grants on 1 of its shards.}
 
+  - name: an hour's wait for a missing server, and two full pauses
+    interval: 1m
+    input_series:
+      - {series: 'lockside_pause_remaining_seconds{job="a", instance="1"}', values: 0 3660 3600 0}
+      - {series: 'lockside_pause_remaining_seconds{job="a", instance="2"}', values: 0 3659 3599 0}
+      - {series: 'lockside_pause_remaining_seconds{job="b", instance="3"}', values: 0 13 13 0}
+    alert_rule_test:
+      - {alertname: LocksideLongWait, eval_time: 1m}
+      - alertname: LocksideLongWait
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: Some grants are held up for another 1h 0m 0s.}
+      - {alertname: LocksideLongWait, eval_time: 3m}
+
+  - name: servers stay missing, and one comes back
+    interval: 1m
+    input_series:
+      - {series: 'lockside_missing_servers{job="a", instance="1"}', values: 0 2 2}
+      - {series: 'lockside_missing_servers{job="a", instance="2"}', values: 0 2 2}
+      - {series: 'lockside_missing_servers{job="b", instance="3"}', values: 0 1 0}
+    alert_rule_test:
+      - {alertname: LocksideServersMissing, eval_time: 1m}
+      - alertname: LocksideServersMissing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: 2 of the servers have not reported since Redis lost data.}
+
   - name: one lost lease, and a restart that resets the counter
     interval: 1m
     input_series:
@@ -69,7 +98,7 @@ tests:
       - alertname: LocksidePaused
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: warning, job: lockside, cause: history}
+          - exp_labels: {severity: info, job: lockside, cause: history}
             exp_annotations: {summary: Grants paused because Redis may have lost data (history).}
       - {alertname: LocksideRedisRolledBack, eval_time: 2m}
       - {alertname: LocksidePaused, eval_time: 16m}

@@ -84,7 +84,9 @@ class Host:
         return int(holder.getsockname()[1])
 
     def start(self, *command: str | Path, env: Env | None = None) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen(command, env=isolated(env), cwd=self.folder, stdin=subprocess.DEVNULL)
+        # Without HOME, a server would still find the user's own state folder.
+        env = isolated({"XDG_STATE_HOME": str(self.folder / "default-state"), **(env or {})})
+        process = subprocess.Popen(command, env=env, cwd=self.folder, stdin=subprocess.DEVNULL)
         self.cleanup.callback(stop, process)
         return process
 

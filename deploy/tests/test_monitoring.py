@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from support import DEPLOY, LOCK_HELD, LOCKSIDE, ROOT, UNAVAILABLE, Host, eventually, get, run
+from support import DEPLOY, LOCK_HELD, LOCKSIDE, ROOT, UNAVAILABLE, Host, eventually, get, run, stop
 
 RULES = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((DEPLOY / "dashboard.json").read_text())
@@ -135,6 +135,19 @@ def test_alert_reads_series_that_exist(stack: Stack, rule: dict[str, Any]) -> No
 @pytest.mark.parametrize("alert", ["LocksidePaused", "LocksideOverloaded"])
 def test_real_fault_raises_its_alert(stack: Stack, alert: str) -> None:
     eventually(lambda: stack.has_data(f'ALERTS{{alertname="{alert}"}}'))
+
+
+def test_missing_server_raises_its_alerts(host: Host) -> None:
+    stack = Stack(host)
+    address = f"unix:{host.folder}/other.sock"
+    redis = f"--redis=redis://127.0.0.1:{stack.redis_port}"
+    other = host.start(LOCKSIDE, "serve", redis, f"--listen={address}", "--grace=2s", "--state-dir=other")
+    eventually(lambda: run(LOCKSIDE, "health", "--server", address))
+    run(LOCKSIDE, "acquire", "long", "--ttl", "1h", "--wait", "50s", "--server", address)
+    stop(other)
+    stack.redis("FLUSHALL")
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideServersMissing"}'))
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideLongWait"}'))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from support import DEPLOY, LOCKSIDE, ROOT, UNAVAILABLE, Env, Host, eventually, 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", " ")
 UNIT = (DEPLOY / "lockside.service").read_text()
 SHUTDOWN_SECONDS = 10
+CLIENTS_DEFAULT = "127.0.0.1:7470"
 
 
 def instructions(name: str) -> list[str]:
@@ -53,18 +54,29 @@ class Container:
     def __post_init__(self) -> None:
         self.redis_port = self.host.port()
         self.http_port = self.host.port()
+        self.grpc_port = self.host.port()
+
+    def volume(self, folder: str) -> Path:
+        assert folder in self.mounts, f"{folder} is on no volume"
+        volume = self.host.folder / self.mounts[folder]
+        volume.mkdir(exist_ok=True)
+        return volume
 
     def path(self, inside: str) -> Path:
         folder, name = inside.rsplit("/", 1)
-        assert folder in self.mounts, f"{inside} is on no volume"
-        volume = self.host.folder / self.mounts[folder]
-        volume.mkdir(exist_ok=True)
-        return volume / name
+        return self.volume(folder) / name
+
+    def address(self, inside: str) -> str:
+        if inside == CLIENTS_DEFAULT:
+            return f"127.0.0.1:{self.grpc_port}"
+        assert inside.startswith("unix:")
+        return f"unix:{self.path(inside.removeprefix('unix:'))}"
 
     def local(self, name: str, value: str) -> str:
         if name in ("LOCKSIDE_LISTEN", "LOCKSIDE_SERVER"):
-            assert value.startswith("unix:")
-            return f"unix:{self.path(value.removeprefix('unix:'))}"
+            return ",".join(map(self.address, value.split(",")))
+        if name == "LOCKSIDE_STATE_DIR":
+            return str(self.volume(value))
         if name == "LOCKSIDE_HTTP_LISTEN":
             return f"127.0.0.1:{self.http_port}"
         if name == "LOCKSIDE_REDIS":
@@ -89,6 +101,14 @@ class Container:
     def takes_a_lock(self) -> None:
         lease = self.run("lockside", "acquire", "example", "--wait", "50s")
         self.run("lockside", "release", lease)
+
+    def serves_loopback(self) -> None:
+        address = self.address(CLIENTS_DEFAULT)
+        run(LOCKSIDE, "run", "--server", address, "--wait", "50s", "over-tcp", "--", "true")
+
+    def keeps_state(self) -> None:
+        folder = self.volume(self.env["LOCKSIDE_STATE_DIR"])
+        assert any(path.is_file() for path in folder.rglob("*"))
 
 
 def stops_cleanly(server: subprocess.Popen[bytes]) -> None:
@@ -118,7 +138,8 @@ def test_image_has_what_cargo_needs() -> None:
 
 def test_image_is_healthy_without_redis_and_serves_with_it(host: Host) -> None:
     assert int(instructions("USER")[-1].split(":")[0]) != 0
-    image = Container(host, IMAGE_ENV | {"LOCKSIDE_REDIS": "redis://redis"}, {"/run/lockside": "socket"})
+    mounts = {"/run/lockside": "socket", instructions("VOLUME")[0]: "state"}
+    image = Container(host, IMAGE_ENV | {"LOCKSIDE_REDIS": "redis://redis"}, mounts)
     healthcheck = json.loads(instructions("HEALTHCHECK")[-1].split(" CMD ")[1])
     image.run(*healthcheck, status=UNAVAILABLE)
 
@@ -127,6 +148,7 @@ def test_image_is_healthy_without_redis_and_serves_with_it(host: Host) -> None:
     host.redis(image.redis_port)
     image.takes_a_lock()
     stops_cleanly(server)
+    image.keeps_state()
 
 
 def test_compose_file_fits_its_schema() -> None:
@@ -137,9 +159,13 @@ def test_compose_app_runs_under_a_lock(host: Host) -> None:
     def container(service: dict[str, Any]) -> Container:
         assert (DEPLOY / service["build"]["context"] / service["build"]["dockerfile"]).is_file()
         volumes = (volume.split(":") for volume in service["volumes"])
-        return Container(host, IMAGE_ENV | service["environment"], {path: name for name, path in volumes})
+        mounts = {path: name for name, path in volumes}
+        assert set(mounts.values()) <= set(compose["volumes"])
+        return Container(host, IMAGE_ENV | service["environment"], image_volumes | mounts)
 
-    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    services = compose["services"]
+    image_volumes = {instructions("VOLUME")[0]: "anonymous"}
     lockside, app = services["lockside"], services["app"]
     sidecar = container(lockside)
     assert urlsplit(sidecar.env["LOCKSIDE_REDIS"]).hostname in services
@@ -152,6 +178,9 @@ def test_compose_app_runs_under_a_lock(host: Host) -> None:
     get(sidecar.http_port, "/readyz")
     assert int(container(app).run(*ENTRYPOINT, *app["command"])) > 0
     stops_cleanly(server)
+    sidecar.keeps_state()
+    # An anonymous volume would not outlive `docker compose down`.
+    assert sidecar.mounts[sidecar.env["LOCKSIDE_STATE_DIR"]] in compose["volumes"]
 
 
 def test_unit_is_valid_and_hardened(host: Host, capfd: pytest.CaptureFixture[str]) -> None:
@@ -164,19 +193,30 @@ def test_unit_is_valid_and_hardened(host: Host, capfd: pytest.CaptureFixture[str
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
-def test_unit_serves_its_group(host: Host) -> None:
+def test_unit_never_gives_up() -> None:
+    assert directives("Restart") == ["always"]
+    assert "\nStartLimitIntervalSec=0\n" in UNIT.partition("[Service]")[0]
+
+
+def test_unit_serves_its_group_and_loopback(host: Host) -> None:
     env = assignments(directives("Environment")) | {"LOCKSIDE_REDIS": "redis://redis"}
-    mounts = {f"/run/{directives('RuntimeDirectory')[0]}": "runtime"}
+    mounts = {
+        f"/run/{directives('RuntimeDirectory')[0]}": "runtime",
+        f"/var/lib/{directives('StateDirectory')[0]}": "state",
+    }
     service = Container(host, env, mounts)
     host.redis(service.redis_port)
     host.cleanup.callback(os.umask, os.umask(int(directives("UMask")[0], 8)))
     server = service.serve(*shlex.split(directives("ExecStart")[0]))
 
     eventually(lambda: get(service.http_port, "/readyz"))
-    socket = service.path(env["LOCKSIDE_LISTEN"].removeprefix("unix:"))
+    address = env["LOCKSIDE_LISTEN"].split(",")[0]
+    socket = service.path(address.removeprefix("unix:"))
     assert stat.S_IMODE(socket.stat().st_mode) == 0o660
-    Container(host, {"LOCKSIDE_SERVER": env["LOCKSIDE_LISTEN"]}, mounts).takes_a_lock()
+    Container(host, {"LOCKSIDE_SERVER": address}, mounts).takes_a_lock()
+    service.serves_loopback()
     stops_cleanly(server)
+    service.keeps_state()
 
 
 @pytest.mark.parametrize("version", ["1.29", "1.37"])
@@ -210,8 +250,12 @@ def test_pod_serves_its_app_and_passes_its_probes_without_redis(host: Host) -> N
 
     redis = host.redis(sidecar.redis_port, "--requirepass", "sesame")
     app.takes_a_lock()
+    sidecar.serves_loopback()
     eventually(lambda: get(sidecar.http_port, "/readyz"))
     redis.kill()
     eventually(lambda: get(sidecar.http_port, "/readyz", status=503))
     probe("livenessProbe")
     stops_cleanly(server)
+    sidecar.keeps_state()
+    # The state can hold lease ids, which are secrets.
+    assert sidecar.mounts[sidecar.env["LOCKSIDE_STATE_DIR"]] not in app.mounts.values()
