@@ -6,7 +6,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
-    let files = ["lockside/v1/lock.proto", "lockside/v1/pipeline.proto"];
+    let files = ["lockside/v1/lock.proto", "lockside/v1/pipeline.proto", "lockside/v1/admin.proto"];
     let descriptors = protox::compile(files, ["proto"])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;

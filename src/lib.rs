@@ -31,7 +31,16 @@ pub mod metrics;
 pub mod model;
 #[cfg(feature = "server")]
 #[doc(hidden)]
+pub mod redis;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod script;
+#[cfg(feature = "server")]
+#[doc(hidden)]
 pub mod server;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod shard;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod store;

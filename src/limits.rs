@@ -14,7 +14,7 @@ pub const LABEL_BYTES: usize = 2048;
 pub const RETRY_SECRET_BYTES: std::ops::RangeInclusive<usize> = 16..=128;
 /// The shortest ttl.
 pub const MIN_TTL: Duration = Duration::from_millis(100);
-/// The highest `--max-ttl`. Records keep a ttl as 32 bits of milliseconds.
+/// The highest `--max-ttl`.
 pub const LONGEST_MAX_TTL: Duration = Duration::from_hours(45 * 24);
 
 /// Leases on one lock. With the longest owners and labels, this many fit in one response.
@@ -22,7 +22,7 @@ pub const HOLDERS: u32 = 1500;
 /// Waiters on one lock.
 pub const WAITERS: u32 = 20_000;
 /// Waiters that Inspect shows.
-pub const WAITERS_SHOWN: u16 = 100;
+pub const WAITERS_SHOWN: u32 = 100;
 /// Locks in one AcquireAll.
 pub const ACQUIRE_ALL_LOCKS: usize = 64;
 /// Leases in one Heartbeat request, and calls in one Pipeline request.
@@ -47,9 +47,13 @@ pub const WATCHERS: usize = 10_000;
 /// KeepAlive streams on one server.
 pub const KEEP_ALIVES: usize = 32_768;
 /// Heartbeat and Pipeline streams on one server.
-pub const SESSIONS: usize = 4096;
+pub const DUPLEX_STREAMS: usize = 4096;
 /// List calls that one server works on at once.
 pub const OPEN_LISTS: usize = 32;
+/// Bytes in all requests above 256 KiB that are arriving at one server.
+pub const LARGE_REQUEST_BYTES: usize = 16 << 20;
+/// Unread bytes on one call.
+pub const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 /// Connections to one server.
 pub const CONNECTIONS: usize = 8192;
 /// Concurrent calls on one connection.

@@ -1,90 +1,100 @@
 -- acquire: asks for a lock, keeps a place in its queue, or claims it from the head.
---   in:   key, attempt, whether it waits, the parent's lease (or nothing), terms
---   out:  the record | {HELD, a holder} | {QUEUED, a holder, ask again in us, whether to keep asking}
---         | RECOVERING | LOST | FULL | OTHER_MODE | NOT_REENTRANT | TOO_MANY_* | AGAIN | AFTER_POLL
+--   in:   Ask
+--   out:  LEASE | HELD | QUEUED | RECOVERING | ANNOUNCING | LOST | FULL | OTHER_MODE | NOT_REENTRANT
+--         | TOO_MANY_HOLDERS | TOO_MANY_WAITERS | AGAIN | AFTER_POLL
 do
-  local function held(lock)
-    return { Answer.HELD, Holders.sample(lock) }
+  -- The answer to a call that does not get the lock now. `is_next` says that nobody is ahead of it.
+  local function refuse(lock, ask, is_next, keep_asking)
+    local next_end = Holders.next_end(lock)
+    if lock.unpruned then return Answer.AGAIN end
+    if is_next and next_end <= 0 and not ask.has_polled then return Answer.AFTER_POLL end
+    local refusal = pack_refusal({ holder = Holders.sample(lock), next_end = next_end, keep_asking = keep_asking })
+    return ask.waits and ask.parent == '' and Answer.QUEUED or Answer.HELD, refusal
   end
 
-  local function queued(lock, keep_asking)
-    return { Answer.QUEUED, Holders.sample(lock), Holders.next_end_us(lock), keep_asking and 1 or 0 }
-  end
-
-  local function no_room_for_holder(lock)
-    if #lock.holders >= MAX_HOLDERS then return Answer.TOO_MANY_HOLDERS end
-    if not Meta.has_room() then return Answer.FULL end
+  local function grant(lock, ask, terms, token)
+    if Holders.is_full(lock) then return Answer.TOO_MANY_HOLDERS end
+    if Batch.full then return Answer.FULL end
+    return Answer.LEASE, Holders.grant(lock, ask.key, ask.attempt, terms, token)
   end
 
   -- The key holds the lock already: the call was repeated, or its batch ran twice.
-  local function repeat_grant(lock, holder, attempt, waits, terms)
+  local function repeat_grant(lock, holder, ask, terms)
     if holder.mode ~= terms.mode then return Answer.OTHER_MODE end
     -- An entry that no server has spoken for may be from a snapshot older than later grants.
-    local stale = holder.epoch ~= Meta.epoch and holder.serial == holder.token
+    local is_stale = holder.epoch ~= Meta.epoch and holder.serial == holder.token
     -- Restoring can bring back a released lease beside its successor.
-    local in_conflict = not Holders.admit(lock, terms, holder.token)
-    if in_conflict or (stale and holder.mode == EXCLUSIVE and #lock.holders > 1) then
-      return waits and queued(lock, true) or held(lock)
+    if not Holders.admit(lock, terms, holder, true)
+      or (is_stale and holder.mode == Mode.EXCLUSIVE and Holders.count(lock) > 1)
+    then
+      return refuse(lock, ask, false, true)
     end
-    if stale then
-      -- The new lease can never be withdrawn, because the first caller may still be working.
-      local old = holder
-      holder = Locks.grant(lock, old.key, 0, terms)
-      holder.expires = math.max(holder.expires, old.expires)
-      Locks.end_lease(lock, old, RELEASED, true)
-      Locks.prune(lock)
+    if is_stale then
+      -- It needs a new token. The first caller may still be working, so the new lease covers for the old.
+      local old, ends = holder, Holders.ends(holder)
+      Holders.finish(lock, old, Mark.RELEASED, true)
+      holder = unpack_record(Grants.record(old.key, 0, terms), 1)
+      holder.expires, holder.span = max(holder.expires, ends), max(holder.span, old.span, ends - now)
+      Undo.forbid(holder)
+      Holders.add(lock, holder)
     end
-    Holders.confirm(holder, attempt)
-    holder.expires = math.max(holder.expires, terms.expires)
-    if holder.hold_until == 0 then holder.hold_until = terms.hold_until end
-    lock.dirty = true
-    return Holders.encode(holder)
+    local reserves = terms.reserve_for > 0
+    Undo.claim(holder, ask.attempt, reserves)
+    if holder.hold_until == 0 and not reserves and terms.min_hold > 0 then holder.hold_until = now + terms.min_hold end
+    Holders.renew(lock, holder, reserves and terms.reserve_for or terms.ttl, terms.ttl)
+    return Answer.LEASE, pack_record(holder)
   end
 
-  local function reenter(lock, parent_lease, key, attempt, terms)
-    local parent = Holders.find(lock, unpack_from('<c16d', parent_lease))
+  local function reenter(lock, ask, terms)
+    local parent = Holders.find(lock, (unpack_lease_key(ask.parent, 1)))
     if not (parent and Holders.is_active(parent)) then return Answer.LOST end
-    if parent.mode ~= EXCLUSIVE then return Answer.NOT_REENTRANT end
-    if not Holders.admit(lock, terms, parent.token) then return held(lock) end
-    return no_room_for_holder(lock)
-      or Holders.encode(Locks.grant(lock, key, attempt, terms, parent.token))
+    if parent.mode ~= Mode.EXCLUSIVE then return Answer.NOT_REENTRANT end
+    if not Holders.admit(lock, terms, parent) then return refuse(lock, ask) end
+    return grant(lock, ask, terms, parent.token)
   end
 
-  local function take_turn(lock, key, attempt, waits, terms)
-    if not Queue.advance(lock, key) then return Answer.AGAIN end
-    local waiter = lock.waiting > 0 and Queue.get(key)
-    if waiter and Records.terms(waiter.terms).mode ~= terms.mode then
-      return Answer.OTHER_MODE
-    end
+  local function take_turn(lock, ask, terms)
+    if not Queue.advance(lock, ask.key) then return Answer.AGAIN end
+    local waiter = Queue.find(lock, ask.key)
+    if waiter and Grants.terms(waiter.terms).mode ~= terms.mode then return Answer.OTHER_MODE end
 
-    if lock.waiting == 0 and Holders.admit(lock, terms) then
-      return no_room_for_holder(lock) or Holders.encode(Locks.grant(lock, key, attempt, terms))
-    elseif lock.first == key and #lock.holders < MAX_HOLDERS and Holders.admit(lock, terms) then
-      local holder = Queue.claim(lock, waiter, attempt, terms)
-      Queue.advance(lock)
-      return Holders.encode(holder)
+    local is_next = lock.waiting == 0 or lock.first == ask.key
+    if is_next and Holders.admit(lock, terms) then
+      if not waiter then return grant(lock, ask, terms) end
+      if not Holders.is_full(lock) then
+        local record = Queue.claim(lock, waiter, ask.attempt, terms)
+        Queue.advance(lock)
+        return Answer.LEASE, record
+      end
     end
-
-    local is_next = (lock.waiting == 0 or lock.first == key) and Holders.admit_after_poll(lock, terms)
-    if not waits then
-      return is_next and Answer.AFTER_POLL or held(lock)
-    elseif not waiter and lock.waiting >= MAX_WAITERS then
-      return Answer.TOO_MANY_WAITERS
-    elseif not waiter and not Meta.has_room() then
-      return Answer.FULL
-    end
-    waiter = Queue.join(lock, waiter, key, attempt, terms)
+    if not ask.waits then return refuse(lock, ask, is_next) end
+    if not waiter and lock.waiting >= Limit.WAITERS then return Answer.TOO_MANY_WAITERS end
+    if not waiter and Batch.full then return Answer.FULL end
     -- A call that shares a place may stand further ahead than its server thinks.
-    return is_next and Answer.AFTER_POLL or queued(lock, #waiter.askers > 1)
+    return refuse(lock, ask, is_next, #Queue.join(lock, waiter, ask).askers > 1)
   end
 
-  Operations[1] = function(field, bytes, at)
-    local key, attempt, waits, parent, packed_terms, next_at = unpack_from('<c16dBBc0Hc0', bytes, at)
-    if Meta.paused then return Answer.RECOVERING, next_at end
-    local lock, terms = Locks.open(field), Records.terms(packed_terms)
-    local holder = Holders.find_active(lock, key)
-    if holder then return repeat_grant(lock, holder, attempt, waits == 1, terms), next_at end
-    if parent ~= '' then return reenter(lock, parent, key, attempt, terms), next_at end
-    return take_turn(lock, key, attempt, waits == 1, terms), next_at
+  local function find_active(lock, key)
+    if lock.crowd == 0 and not (lock.holder and lock.holder.key == key) then return end
+    for _, holder in ipairs(Holders.with_key(lock, key)) do
+      if Holders.is_active(holder) then return holder end
+    end
   end
+
+  local function acquire(field, ask)
+    local lock, terms = Locks.open(field), Grants.terms(ask.terms)
+    if terms.ttl > Batch.longest_ttl then
+      -- It may wait for long, and must hold up no shorter call meanwhile.
+      Queue.leave(lock, ask.key, ask.attempt)
+      Queue.advance(lock)
+      need_roll_call()
+      return RollCall.refuse(terms.ttl)
+    end
+    local holder = find_active(lock, ask.key)
+    if holder then return repeat_grant(lock, holder, ask, terms) end
+    if ask.parent ~= '' then return reenter(lock, ask, terms) end
+    return take_turn(lock, ask, terms)
+  end
+
+  Operations[Op.ACQUIRE] = { unpack = unpack_ask, run = acquire }
 end

@@ -1,23 +1,19 @@
 -- extend: renews a lease. It goes on during a pause, so that holders outlive a failover.
---   in:   key, serial, ttl in ms (0: that of the grant)
---   out:  the record | LOST | RECOVERING
-Operations[3] = function(field, bytes, at)
-  local key, serial, ttl_ms, next_at = unpack_from('<c16dI4', bytes, at)
+--   in:   Extend
+--   out:  LEASE | LOST | RECOVERING
+Operations[Op.EXTEND] = { unpack = unpack_extend, run = function(field, extend)
   local lock = Locks.open(field)
-  local holder = Holders.find(lock, key, serial)
-  if not holder then
-    local may_be_restored = Meta.paused and not Tombstones.has(key, serial)
-    return may_be_restored and Answer.RECOVERING or Answer.LOST, next_at
+  local holder = Holders.find(lock, extend)
+  if holder and Holders.is_active(holder) then
+    local ttl = extend.ttl > 0 and extend.ttl or holder.ttl
+    Undo.forbid(holder)
+    Holders.renew(lock, holder, ttl, ttl)
+    return Answer.LEASE, pack_record(holder)
   end
-  if not Holders.is_active(holder) then
-    if holder.marks == 0 and Meta.paused and holder.epoch ~= Meta.epoch then
-      return Answer.RECOVERING, next_at -- an old entry that a later renewal may yet replace
-    end
-    Notes.send(Batch.server, Notes.ENDED, field, 0, 0, Holders.encode(holder))
-    return Answer.LOST, next_at
-  end
-  Holders.confirm(holder, 0)
-  holder.expires = math.max(holder.expires, now + (ttl_ms > 0 and ttl_ms or holder.ttl_ms) * 1000)
-  lock.dirty = true
-  return Holders.encode(holder), next_at
-end
+  -- Another server may be about to write back the lease, or a later renewal of it.
+  local is_in_doubt = holder and holder.marks == 0 and Holders.ends(holder) > max(now, holder.hold_until)
+    or not holder and Tombstones.is_expected(extend) and not Tombstones.has(extend)
+  if not is_in_doubt then return Answer.LOST end
+  need_roll_call()
+  return RollCall.doubt()
+end }

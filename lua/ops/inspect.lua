@@ -1,24 +1,45 @@
--- inspect: shows a lock, and can ask for a note whenever its holders change.
---   in:   how many waiters to show, for how many ms to be told of changes
---   out:  {STATE, records, number of waiters, then (since, terms) for each one shown} | RECOVERING
-Operations[7] = function(field, bytes, at)
-  local shown, watch_ms, next_at = unpack_from('<HI4', bytes, at)
-  if Meta.paused then return Answer.RECOVERING, next_at end
-  local lock = Locks.open(field)
-  if watch_ms > 0 then lock.watched_until, lock.dirty = now + watch_ms * 1000, true end
+-- inspect: shows a lock, and can ask for a note whenever its holders change. A large crowd takes
+-- several calls, each going on from a page.
+--   in:   Inspect
+--   out:  STATE | RECOVERING
+do
+  local PAGES = 64
 
-  local answer, key = { Answer.STATE, Holders.encode_all(lock.holders), 0 }, lock.first
-  for _ = 1, math.min(shown, lock.waiting) do
-    local waiter = Queue.get(key)
-    if #waiter.askers == 0 then
-      Queue.remove(lock, waiter)
-    else
-      answer[#answer + 1] = waiter.since
-      answer[#answer + 1] = waiter.terms
-    end
-    key = waiter.after
+  local function show(records, holder)
+    local ends = Holders.ends(holder)
+    if ends <= now then return end
+    local hold_until = holder.hold_until
+    -- A lease that only a loss of data holds up shows as lingering.
+    if holder.expires <= now then holder.hold_until = ends end
+    records[#records + 1], holder.hold_until = pack_record(holder), hold_until
   end
-  answer[3] = lock.waiting
-  Batch.work = Batch.work + #lock.holders
-  return answer, next_at
+
+  local function waiters(lock, most)
+    local shown, key = {}, lock.first
+    for _ = 1, min(most, lock.waiting) do
+      local waiter = Queue.get(lock, key)
+      if #waiter.askers == 0 then Queue.remove(lock, waiter) else shown[#shown + 1] = pack_place(waiter) end
+      key = waiter.after
+    end
+    return table.concat(shown)
+  end
+
+  Operations[Op.INSPECT] = { unpack = unpack_inspect, run = function(field, inspect)
+    if Meta.stage ~= Stage.OPEN and not inspect.allow_incomplete then return RollCall.refuse(0) end
+    local lock, records, page = Locks.open(field), {}, inspect.from_page
+    if inspect.watch_for > 0 then lock.watched_until, lock.dirty = now + inspect.watch_for, true end
+    if page == 0 and lock.holder then show(records, lock.holder) end
+    while lock.crowd > 0 and page < PAGES and (page == inspect.from_page or Batch.work <= MAX_WORK) do
+      if lock.pages:find(string.char(page), 1, true) then
+        for _, holder in ipairs(Crowd.on_page(lock, string.char(page))) do show(records, holder) end
+        Batch.work = Batch.work + #records / 8
+      end
+      page = page + 1
+    end
+    local shown = waiters(lock, inspect.waiters)
+    return Answer.STATE, pack_lock_page({
+      records = table.concat(records), places = shown, waiting = lock.waiting,
+      next_page = lock.crowd > 0 and page % PAGES or 0,
+    })
+  end }
 end

@@ -1,16 +1,13 @@
 -- release: ends a lease and lets the next waiter in.
---   in:   key, serial
+--   in:   Release
 --   out:  YES | NO if it had ended already
-Operations[2] = function(field, bytes, at)
-  local key, serial, next_at = unpack_from('<c16d', bytes, at)
-  if Meta.paused then Tombstones.add(key, serial) end
+Operations[Op.RELEASE] = { unpack = unpack_release, run = function(field, lease)
+  Tombstones.add(lease)
   local lock = Locks.open(field)
-  local holder = Holders.find(lock, key, serial)
-  if not holder or holder.marks >= RELEASED or holder.expires <= now then
-    return Answer.NO, next_at
-  end
-  Locks.end_lease(lock, holder, RELEASED)
-  Locks.prune(lock)
+  local holder = Holders.find(lock, lease)
+  if not holder or holder.marks >= Mark.RELEASED then return Answer.NO end
+  local was_running = holder.expires > now
+  Holders.finish(lock, holder, Mark.RELEASED, lease.waives_min_hold)
   Queue.advance(lock)
-  return Answer.YES, next_at
-end
+  return was_running and Answer.YES or Answer.NO
+end }

@@ -1,17 +1,19 @@
 -- scan: one step through the names of the shard's locks.
---   in:   the epoch that the cursor is from, the cursor, a prefix
---   out:  {NAMES, next cursor, name...} | RECOVERING
-Operations[8] = function(_, bytes, at)
-  local STEP = 64
-  local epoch, cursor, prefix, next_at = unpack_from('<dBc0Hc0', bytes, at)
-  if Meta.paused then return Answer.RECOVERING, next_at end
+--   in:   Scan
+--   out:  NAMES | RECOVERING
+Operations[Op.SCAN] = { unpack = unpack_scan, run = function(_, scan)
+  local STEP = 128
+  if Meta.stage ~= Stage.OPEN and not scan.allow_incomplete then return RollCall.refuse(0) end
   -- A cursor means nothing to another Redis process.
-  if epoch ~= Meta.epoch then cursor = '0' end
-
-  local pattern = 'l' .. prefix:gsub('[%*%?%[%]\\]', '\\%0') .. '*'
-  local next_cursor, fields = Fields.scan(cursor, pattern, STEP)
-  local answer = { Answer.NAMES, next_cursor }
-  for i, field in ipairs(fields) do answer[i + 2] = field:sub(2) end
-  Batch.work = Batch.work + STEP
-  return answer, next_at
-end
+  local pattern = 'L' .. scan.prefix:gsub('[%*%?%[%]\\]', '\\%0') .. '*'
+  local cursor, fields = Fields.scan(scan.epoch == Meta.epoch and scan.cursor or '0', pattern, STEP)
+  local names = {}
+  for _, field in ipairs(fields) do
+    local bytes = Fields.get(field)
+    if bytes and (not scan.contended_only or byte(bytes) == 0 and unpack_head(bytes, 1).waiting > 0) then
+      names[#names + 1] = field:sub(2)
+    end
+  end
+  Batch.work = Batch.work + 2 * STEP
+  return Answer.NAMES, pack_names({ cursor = cursor, lines = table.concat(names, '\n') })
+end }

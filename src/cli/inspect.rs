@@ -20,7 +20,10 @@ use crate::{
 };
 
 pub async fn inspect(client: &Client, name: &str) -> Result<LockState, Error> {
-    Ok(answer(client.stub().inspect(InspectRequest { name: name.into() })).await?.lock.unwrap_or_default())
+    Ok(answer(client.stub().inspect(InspectRequest { name: name.into(), allow_incomplete: true }))
+        .await?
+        .lock
+        .unwrap_or_default())
 }
 
 /// Show who holds a lock, who waits for it, and since when
@@ -63,7 +66,7 @@ impl List {
         let mut request = ListRequest {
             prefix: self.prefix.unwrap_or_default(),
             page_size: PAGE_SIZE as i32,
-            page_token: String::new(),
+            ..ListRequest::default()
         };
         loop {
             let page = answer(stub.list(request.clone())).await?;
@@ -117,7 +120,11 @@ impl Watch {
 
     /// Prints states until the stream fails, and returns why it did.
     async fn follow(&self, client: &Client, count: &mut u64) -> std::io::Result<Error> {
-        let mut states = match answer(client.stub().watch(WatchRequest { name: self.name.clone() })).await {
+        let mut states = match answer(
+            client.stub().watch(WatchRequest { name: self.name.clone(), report_progress: false }),
+        )
+        .await
+        {
             Ok(states) => states,
             Err(error) => return Ok(error),
         };

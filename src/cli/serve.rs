@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::server::{RedisFlags, Server, ServerFlags};
+use crate::server::{Ownership, RedisFlags, Server, ServerFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,7 @@ impl Serve {
     pub async fn run(self) -> Result<ExitCode> {
         self.server.log_format.install();
         let stop = stop_signal()?;
-        Server::bind(&self.redis, &self.server, false).await?.run(stop).await?;
+        Server::bind(&self.redis, &self.server, Ownership::Shared).await?.run(stop).await?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,8 +3,10 @@
 mod belief;
 mod builder;
 mod error;
+mod files;
 mod guard;
 mod lock;
+mod owner;
 mod pipeline;
 mod renewer;
 
@@ -15,8 +17,12 @@ use std::{
 
 pub use builder::{Bearer, Builder, Channel};
 pub use error::Error;
+#[doc(hidden)]
+pub use files::{read_file, read_secret};
 pub use guard::Guard;
 pub use lock::Lock;
+#[doc(hidden)]
+pub use owner::describe_process;
 use tokio::{
     runtime::Handle,
     sync::mpsc,
@@ -172,7 +178,10 @@ impl Client {
             match self
                 .0
                 .pipeline
-                .call(Request::Release(proto::ReleaseRequest { lease_id: lease_id.into() }))
+                .call(Request::Release(proto::ReleaseRequest {
+                    lease_id: lease_id.into(),
+                    waive_min_hold: false,
+                }))
                 .await?
             {
                 Reply::Release(response) => Ok(response.released),

@@ -132,7 +132,10 @@ impl Session {
                 Order::Return(lease_id) => {
                     self.last_own_id -= 1;
                     self.open.insert(self.last_own_id, None);
-                    (self.last_own_id, Request::Release(proto::ReleaseRequest { lease_id }))
+                    (
+                        self.last_own_id,
+                        Request::Release(proto::ReleaseRequest { lease_id, waive_min_hold: true }),
+                    )
                 }
             };
             bytes += request.encoded_len();

@@ -47,12 +47,27 @@ impl Rights {
         Ok(())
     }
 
-    /// A listing is allowed if it could show anything.
-    pub fn check_listing(&self, prefix: &str) -> Result<()> {
-        if self.covers(prefix) || self.prefixes.iter().any(|own| own.starts_with(prefix)) {
+    /// What concerns every lock needs the role and the prefix for that.
+    pub fn check_admin_of_all(&self) -> Result<()> {
+        if self.role == Role::Admin && self.covers("") {
             return Ok(());
         }
-        Err(Error::NotAllowed(format!("the prefix is outside those of {:?}", self.client)))
+        Err(Error::NotAllowed(format!(
+            "this call needs the role admin and the prefix \"\", which {:?} lacks",
+            self.client
+        )))
+    }
+
+    /// The prefixes that a listing of `prefix` may show. It is allowed if there are any.
+    pub fn narrow(&self, prefix: &str) -> Result<Vec<String>> {
+        if self.covers(prefix) {
+            return Ok(vec![prefix.into()]);
+        }
+        let own: Vec<_> = self.prefixes.iter().filter(|own| own.starts_with(prefix)).cloned().collect();
+        if own.is_empty() {
+            return Err(Error::NotAllowed(format!("the prefix is outside those of {:?}", self.client)));
+        }
+        Ok(own)
     }
 }
 
@@ -72,6 +87,8 @@ pub struct Policy {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    /// A file with no clients lets nobody in.
+    #[serde(default)]
     client: Vec<Spanned<Client>>,
 }
 

@@ -6,18 +6,35 @@ use tokio::{sync::watch, time::Instant};
 use tonic::Request;
 
 use super::{
-    Core,
+    Core, Process,
     auth::{Policy, Rights, Role, TokenHash, hash_token},
 };
-use crate::model::{Details, Error, Name, Result};
+use crate::{
+    limits::NAME_BYTES,
+    model::{Details, Error, Name, Result},
+};
 
 /// The other end of a connection.
-#[derive(Default)]
 pub struct Peer {
     pub address: String,
     /// For requests that give neither an owner nor labels.
     pub default_details: Details,
     pub certificate_names: Vec<String>,
+    /// Or why it cannot be watched.
+    pub process: Result<Process, String>,
+}
+
+impl Default for Peer {
+    fn default() -> Self {
+        Self {
+            address: String::new(),
+            default_details: Details::default(),
+            certificate_names: Vec::new(),
+            process: Err(
+                "needs a connection over a Unix socket, by which the server can watch the caller".into()
+            ),
+        }
+    }
 }
 
 /// The sender of one call or stream. Rights are looked up at each use, so that a change to the
@@ -54,6 +71,25 @@ impl Caller {
             policy.borrow().identify(self.token.as_ref(), &self.peer.certificate_names)
         };
         self.policy.as_ref().map(identify).transpose()
+    }
+
+    /// Its name in the auth file.
+    pub fn client(&self) -> Option<String> {
+        self.rights().ok().flatten().map(|rights| rights.client.clone())
+    }
+
+    /// What it may see of the names that start with `prefix`.
+    pub fn visible_prefixes(&self, prefix: &str) -> Result<Vec<String>> {
+        if prefix.len() > NAME_BYTES {
+            return Err(Error::bad_field("prefix", format!("must be at most {NAME_BYTES} bytes")));
+        }
+        self.rights()?.map_or_else(|| Ok(vec![prefix.into()]), |rights| rights.narrow(prefix))
+    }
+
+    /// The process whose end should release a lease, if the request asks for that.
+    pub fn process_to_watch(&self, release_on_exit: bool) -> Result<Option<Process>> {
+        let process = release_on_exit.then(|| self.peer.process.clone());
+        process.transpose().map_err(|why| Error::bad_field("release_on_exit", why))
     }
 
     pub fn check(&self, role: Role, name: &Name) -> Result<(), Error> {

@@ -1,19 +1,29 @@
 //! `lockside.v1.LockService`.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::{sync::OwnedSemaphorePermit, time::Instant};
+use tokio::time::Instant;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
-use super::{Api, Responses, auth::Role, caller::Caller, inbound::check_count, outbound, tally::Method};
+use super::{
+    Api, Process, Responses,
+    auth::Role,
+    caller::Caller,
+    outbound,
+    shared_stream::{SharedStream, framed},
+    tally::Method,
+};
 use crate::{
-    limits::{DEFAULT_PAGE_SIZE, NAME_BYTES, PAGE_SIZE},
-    lock::{Grant, Heartbeat, PageToken},
+    limits::{DEFAULT_PAGE_SIZE, PAGE_SIZE},
+    lock::{Grant, ListFilter, PageToken, Update},
     model::{Error, Lease, Name, Result},
     proto::{self, lock_service_server::LockService},
 };
 
-type Answer<T> = Result<Response<T>, Status>;
+pub(super) type Answer<T> = Result<Response<T>, Status>;
+
+/// A grant, and the process whose end releases it.
+pub(super) struct Granted(Grant, Option<Process>);
 
 impl Api {
     /// Authenticates, counts and answers one call.
@@ -35,14 +45,26 @@ impl Api {
         Ok(Response::new(tally.finish(result)?))
     }
 
-    pub(super) async fn take(&self, caller: &Caller, request: proto::AcquireRequest) -> Result<Grant> {
-        let (checked, wait) = self.request(caller, &request)?;
+    pub(super) async fn take(&self, caller: &Caller, request: proto::AcquireRequest) -> Result<Granted> {
+        let ((checked, wait), process) =
+            (self.request(caller, &request)?, caller.process_to_watch(request.release_on_exit)?);
         drop(request);
-        self.locks.acquire(checked, wait).await
+        Ok(Granted(self.locks.acquire(checked, wait).await?, process))
+    }
+
+    /// Call this at the last moment before the lease goes out.
+    pub(super) fn report(&self, Granted(grant, process): Granted) -> Lease {
+        let lease = grant.report();
+        if let Some(process) = process {
+            self.locks.release_after(lease.id.clone(), process.ended());
+        }
+        lease
     }
 
     pub(super) async fn end(&self, caller: &Caller, request: proto::ReleaseRequest) -> Result<bool> {
-        self.locks.release(&self.lease_id(caller, "lease_id", &request.lease_id)?).await
+        self.locks
+            .release(&self.lease_id(caller, "lease_id", &request.lease_id)?, request.waive_min_hold)
+            .await
     }
 
     pub(super) async fn renew(&self, caller: &Caller, request: proto::ExtendRequest) -> Result<Lease> {
@@ -59,7 +81,7 @@ impl Api {
 impl LockService for Api {
     async fn acquire(&self, request: Request<proto::AcquireRequest>) -> Answer<proto::AcquireResponse> {
         self.serve(&self.tallies.acquire, request, |caller, request| async move {
-            let lease = self.take(&caller, request).await?.report();
+            let lease = self.report(self.take(&caller, request).await?);
             Ok(proto::AcquireResponse { lease: Some(self.lease_now(&lease, &caller)) })
         })
         .await
@@ -71,8 +93,12 @@ impl LockService for Api {
     ) -> Answer<proto::AcquireAllResponse> {
         self.serve(&self.tallies.acquire_all, request, |caller, request| async move {
             let (requests, wait) = self.requests(&caller, &request)?;
-            let grants = self.locks.acquire_all(requests, wait).await?;
-            let leases = grants.into_iter().map(|grant| self.lease_now(&grant.report(), &caller));
+            let processes =
+                request.requests.into_iter().map(|request| caller.process_to_watch(request.release_on_exit));
+            let processes = processes.collect::<Result<Vec<_>>>()?;
+            let grants = self.locks.acquire_all(requests, wait).await?.into_iter().zip(processes);
+            let leases =
+                grants.map(|(grant, process)| self.lease_now(&self.report(Granted(grant, process)), &caller));
             Ok(proto::AcquireAllResponse { leases: leases.collect() })
         })
         .await
@@ -100,12 +126,7 @@ impl LockService for Api {
         request: Request<Streaming<proto::HeartbeatRequest>>,
     ) -> Answer<Self::HeartbeatStream> {
         self.serve(&self.tallies.heartbeat, request, |caller, requests| async move {
-            let _quota = self.sessions.take()?;
-            let beats =
-                Beats { api: self.clone(), caller, requests, heartbeat: self.locks.heartbeat(), _quota };
-            let next =
-                |mut beats: Beats| async move { Ok(beats.next().await?.map(|response| (response, beats))) };
-            Ok(stream::try_unfold(beats, next).boxed())
+            self.beats(caller, requests)
         })
         .await
     }
@@ -127,8 +148,14 @@ impl LockService for Api {
 
     async fn inspect(&self, request: Request<proto::InspectRequest>) -> Answer<proto::InspectResponse> {
         self.serve(&self.tallies.inspect, request, |caller, request| async move {
-            let state = self.locks.inspect(&caller.name(Role::Read, &request.name)?).await?;
-            Ok(proto::InspectResponse { lock: Some(outbound::lock_state(&state)) })
+            let state = self
+                .locks
+                .inspect(&caller.name(Role::Read, &request.name)?, request.allow_incomplete)
+                .await?;
+            Ok(proto::InspectResponse {
+                lock: Some(outbound::lock_state(&state)),
+                incomplete: state.is_incomplete,
+            })
         })
         .await
     }
@@ -140,17 +167,16 @@ impl LockService for Api {
                 Ok(0) => DEFAULT_PAGE_SIZE,
                 Ok(size) => size.min(PAGE_SIZE),
             };
-            if request.prefix.len() > NAME_BYTES {
-                return Err(Error::bad_field("prefix", format!("must be at most {NAME_BYTES} bytes")));
-            }
-            let rights = caller.rights()?;
-            rights.iter().try_for_each(|rights| rights.check_listing(&request.prefix))?;
-            let visible = |name: &Name| rights.iter().all(|rights| rights.covers(name.as_str()));
-            let from = PageToken::decode(&request.page_token)?;
-            let (page, next) = self.locks.list(&request.prefix, size, from, visible).await?;
+            let proto::ListRequest { prefix, page_token, allow_incomplete, contended_only, .. } = &request;
+            let prefixes = caller.visible_prefixes(prefix)?;
+            let visible = |name: &Name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix));
+            let filter =
+                ListFilter { prefix, contended_only: *contended_only, allow_incomplete: *allow_incomplete };
+            let page = self.locks.list(filter, size, PageToken::decode(page_token)?, visible).await?;
             Ok(proto::ListResponse {
-                locks: page.iter().map(outbound::lock_state).collect(),
-                next_page_token: next.map(|next| next.encode()).unwrap_or_default(),
+                locks: page.locks.iter().map(outbound::lock_state).collect(),
+                next_page_token: page.next.map(|next| next.encode()).unwrap_or_default(),
+                incomplete: page.is_incomplete,
             })
         })
         .await
@@ -159,15 +185,29 @@ impl LockService for Api {
     type WatchStream = Responses<proto::WatchResponse>;
 
     async fn watch(&self, request: Request<proto::WatchRequest>) -> Answer<Self::WatchStream> {
-        self.serve(&self.tallies.watch, request, |caller, request| async move {
-            let responses = self.locks.watch(caller.name(Role::Read, &request.name)?)?.map(move |state| {
-                let state = state?;
-                caller.check(Role::Read, &state.name)?;
-                Result::Ok(proto::WatchResponse { lock: Some(outbound::lock_state(&state)) })
+        let messages = self.serve(&self.tallies.watch, request, |caller, request| async move {
+            let name = caller.name(Role::Read, &request.name)?;
+            let messages = self.locks.watch(name.clone(), request.report_progress)?.map(move |update| {
+                let message = |lock, progress: proto::Progress| {
+                    framed(&proto::WatchResponse { lock, progress: progress.into() })
+                };
+                let (update, ()) = (update?, caller.check(Role::Read, &name)?);
+                Result::Ok(match update {
+                    Update::State(shared) => {
+                        let encode = || {
+                            message(Some(outbound::lock_state(&shared.state)), proto::Progress::Unspecified)
+                        };
+                        shared.encoded.get_or_init(encode).clone()
+                    }
+                    Update::Current => message(None, proto::Progress::Current),
+                    Update::Unknown => message(None, proto::Progress::Unknown),
+                })
             });
-            Ok(responses.map_err(|error: Error| error.into()).boxed())
-        })
-        .await
+            Ok(messages.map_err(|error: Error| error.into()).boxed())
+        });
+        let mut response = Response::new(stream::empty().boxed());
+        response.extensions_mut().insert(SharedStream::new(messages.await?.into_inner()));
+        Ok(response)
     }
 
     async fn revoke(&self, request: Request<proto::RevokeRequest>) -> Answer<proto::RevokeResponse> {
@@ -183,9 +223,8 @@ impl LockService for Api {
                     api.locks.revoke(&name, token, force).await
                 };
                 let outcome = outcome.await;
-                let client = caller.rights().ok().flatten().map(|rights| rights.client.clone());
                 let result = outcome.as_ref().map_or_else(Error::reason, |revoked| if *revoked { "revoked" } else { "no such holder" });
-                info!(target: "audit", lock = name.as_str(), token, force, client, from = caller.peer.address, result, "revoke");
+                info!(target: "audit", lock = name.as_str(), token, force, client = caller.client(), from = caller.peer.address, result, "revoke");
                 outcome
             });
             Ok(proto::RevokeResponse { revoked: audited.await.map_err(|_| Error::ShuttingDown)?? })
@@ -204,39 +243,5 @@ impl LockService for Api {
             })
         })
         .await
-    }
-}
-
-/// One Heartbeat stream. It reads a request only when the last response has been taken.
-struct Beats {
-    api: Api,
-    caller: Caller,
-    requests: Streaming<proto::HeartbeatRequest>,
-    heartbeat: Heartbeat,
-    _quota: OwnedSemaphorePermit,
-}
-
-impl Beats {
-    async fn next(&mut self) -> Result<Option<proto::HeartbeatResponse>, Status> {
-        let request = tokio::select! {
-            biased;
-            () = self.api.locks.closing.cancelled() => return Err(Error::ShuttingDown.into()),
-            beat = self.heartbeat.losses() => return Ok(Some(self.api.beat(&beat, 0, Instant::now()))),
-            request = self.requests.message() => request?,
-        };
-        let Some(proto::HeartbeatRequest { lease_ids, sequence }) = request else { return Ok(None) };
-        let received = Instant::now();
-        check_count("lease_ids", lease_ids.len())?;
-        let ids = lease_ids.into_iter().map(|id| self.api.ids.decode("lease_ids", &id));
-        let mut ids = ids.collect::<Result<Vec<_>>>()?;
-        // A prefix that the auth file has taken away must not cost the client its other leases.
-        let denied: Vec<_> =
-            ids.extract_if(.., |id| self.caller.check(Role::Lock, &id.name).is_err()).collect();
-        if let ([], [first, ..]) = (&ids[..], &denied[..]) {
-            self.caller.check(Role::Lock, &first.name)?;
-        }
-        let mut beat = self.heartbeat.beat(ids).await;
-        beat.lost.extend(denied);
-        Ok(Some(self.api.beat(&beat, sequence, received)))
     }
 }

@@ -1,11 +1,17 @@
 //! The API on the wire: protobuf in and out, statuses, and who may do what.
 
+mod admin;
 pub mod auth;
 mod caller;
+mod heartbeat;
 mod inbound;
+mod large_messages;
 mod lock_service;
+mod middleware;
 mod outbound;
 mod pipeline;
+mod process;
+mod shared_stream;
 mod status;
 mod tally;
 
@@ -13,6 +19,8 @@ use std::{pin::Pin, sync::Arc};
 
 pub use caller::Peer;
 use futures_util::Stream;
+pub use middleware::Middleware;
+pub use process::Process;
 use tokio::sync::watch;
 use tonic::Status;
 
@@ -25,7 +33,7 @@ use crate::{
 
 type Responses<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
-/// Both services. Cloning is cheap.
+/// All the services. Cloning is cheap.
 #[derive(Clone)]
 pub struct Api(Arc<Core>);
 
@@ -36,7 +44,8 @@ pub struct Core {
     ids: LeaseIds,
     /// Absent when everyone who can connect may do everything.
     policy: Option<watch::Receiver<Arc<Policy>>>,
-    sessions: Quota,
+    duplex_streams: Quota,
+    reports: Quota,
     tallies: Tallies,
 }
 
@@ -49,7 +58,11 @@ impl Api {
     ) -> Self {
         Self(Arc::new(Core {
             ids: LeaseIds::new(&namespace),
-            sessions: Quota::new("Heartbeat and Pipeline streams on one server", limits::SESSIONS),
+            duplex_streams: Quota::new(
+                "Heartbeat and Pipeline streams on one server",
+                limits::DUPLEX_STREAMS,
+            ),
+            reports: Quota::new("GetStatus and GetActivity calls on one server", limits::OPEN_LISTS),
             tallies: Tallies::new(&locks.metrics),
             locks,
             namespace,

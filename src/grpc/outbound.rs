@@ -27,7 +27,7 @@ fn mode(mode: Mode) -> i32 {
     }
 }
 
-fn holder(holder: &Holder) -> proto::Holder {
+pub fn holder(holder: &Holder) -> proto::Holder {
     let state = match holder.state {
         HolderState::Active => proto::HolderState::Active,
         HolderState::Revoked => proto::HolderState::Revoked,

@@ -17,10 +17,9 @@ use tokio::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Api, Responses, caller::Caller, inbound::check_count};
+use super::{Api, Responses, caller::Caller, inbound::check_count, lock_service::Granted};
 use crate::{
     limits::{ITEMS_PER_MESSAGE, PIPELINE_OPEN_CALLS},
-    lock::Grant,
     model::{Error, Lease, Result},
     proto::{self, pipeline_call, pipeline_reply, pipeline_service_server::PipelineService},
 };
@@ -33,7 +32,7 @@ struct Finished {
 }
 
 enum Outcome {
-    Acquired(Grant),
+    Acquired(Granted),
     Released(bool),
     Extended(Lease),
 }
@@ -50,7 +49,7 @@ impl PipelineService for Api {
     ) -> Result<Response<Self::PipelineStream>, Status> {
         self.serve(&self.tallies.pipeline, request, |caller, requests| async move {
             let (api, (replies, mut finished)) = (self.clone(), mpsc::channel(1));
-            tokio::spawn(self.clone().drive(caller, requests, replies, self.sessions.take()?));
+            tokio::spawn(self.clone().drive(caller, requests, replies, self.duplex_streams.take()?));
             let finished = stream::poll_fn(move |task| finished.poll_recv(task));
             Ok(finished.map(move |calls| Ok(api.response(calls?))).boxed())
         })
@@ -66,7 +65,7 @@ impl Api {
             let lease = |lease: Lease| Some(self.lease(&lease, received, now));
             let result = match outcome {
                 Ok(Outcome::Acquired(grant)) => {
-                    Acquire(proto::AcquireResponse { lease: lease(grant.report()) })
+                    Acquire(proto::AcquireResponse { lease: lease(self.report(grant)) })
                 }
                 Ok(Outcome::Released(released)) => Release(proto::ReleaseResponse { released }),
                 Ok(Outcome::Extended(renewed)) => Extend(proto::ExtendResponse { lease: lease(renewed) }),

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use prost::Message;
 use tonic::{Code, Status, metadata::MetadataValue};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -11,17 +12,24 @@ use crate::{model::Error, proto};
 fn code_and_delay(error: &Error) -> (Code, Option<Duration>) {
     const SOON: Option<Duration> = Some(Duration::from_millis(250));
     match error {
-        Error::LockHeld(_) => (Code::Aborted, None),
+        Error::LockHeld(..) => (Code::Aborted, None),
         Error::LeaseLost => (Code::NotFound, None),
         Error::BadRequest(_) => (Code::InvalidArgument, None),
         Error::Overloaded(_) => (Code::ResourceExhausted, SOON),
         Error::RedisDown | Error::ShuttingDown => (Code::Unavailable, SOON),
-        // Not the whole pause: a lease may be restored at any moment, and its renewal is urgent.
-        Error::Recovering(left) => (Code::Unavailable, Some((*left).min(Duration::from_secs(1)))),
+        // Not all that is left: the last server may report at any moment.
+        Error::Recovering(recovery) => (Code::Unavailable, SOON.map(|soon| soon.min(recovery.left))),
         Error::BadCredentials(_) => (Code::Unauthenticated, None),
         Error::NotAllowed(_) => (Code::PermissionDenied, None),
         Error::Cancelled => (Code::Cancelled, None),
+        Error::Internal(_) => (Code::Internal, None),
+        Error::Deadline => (Code::DeadlineExceeded, None),
     }
+}
+
+fn holder_in(error: &Error) -> Option<proto::Holder> {
+    let Error::LockHeld(_, holder) = error else { return None };
+    holder.as_deref().map(outbound::holder)
 }
 
 impl From<Error> for Status {
@@ -33,6 +41,13 @@ impl From<Error> for Status {
         }
         let mut status = Self::with_error_details(code, error.to_string(), details);
         status.metadata_mut().insert(proto::REASON_TRAILER, MetadataValue::from_static(error.reason()));
+        if let Some(delay) = delay {
+            status.metadata_mut().insert(proto::RETRY_TRAILER, (delay.as_millis() as u64).into());
+        }
+        if let Some(holder) = holder_in(&error) {
+            let encoded = MetadataValue::from_bytes(&holder.encode_to_vec());
+            status.metadata_mut().insert_bin(proto::HOLDER_TRAILER, encoded);
+        }
         status
     }
 }
@@ -45,6 +60,7 @@ impl From<Error> for proto::PipelineFailure {
             reason: error.reason().into(),
             message: error.to_string(),
             retry_delay: delay.map(outbound::duration),
+            holder: holder_in(&error),
         }
     }
 }

@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::{Grant, Locks, attempt::Attempt, lobby::Call};
+use super::{Grant, Locks, attempt::Attempt, waiters::Step};
 use crate::{
     metrics::Counted,
-    model::{Error, Lease, Request, Result},
-    store::Done,
+    model::{Error, Holder, Lease, Name, RecoveryKind, Request, Result},
+    shard::Priority,
+    store::Turn,
 };
 
 /// How long a call that gives up waits to see its place removed, before it answers anyway.
 pub(super) const WITHDRAWAL_PATIENCE: Duration = Duration::from_millis(500);
+/// What a waiting call takes in all, beside its labels.
+const WAITER_BYTES: usize = 12 << 10;
 const LONGEST_WAIT: Duration = Duration::from_hours(24 * 365 * 100);
 
 /// When a wait ends; `None` for a call that tries once.
@@ -35,58 +38,88 @@ impl Locks {
         match deadline {
             // Boxed, so that a call that tries once does not pay for the larger future.
             Some(deadline) => Box::pin(self.wait_for(attempt, deadline)).await,
-            None => match attempt.ask(false).await? {
-                Done::Lease(lease) => Ok(lease),
-                Done::Held(holder) => Err(Error::held(&attempt.name, holder.as_ref())),
-                _ => Err(Error::RedisDown),
+            None => match attempt.ask(false, Priority::Usual).await? {
+                Turn::Granted(lease) => Ok(lease),
+                Turn::Held(holder) | Turn::Queued { holder, .. } => {
+                    self.metrics.activity.contended(&attempt.name, Duration::ZERO, Instant::now());
+                    Err(Error::held(&attempt.name, holder.as_ref()))
+                }
             },
         }
     }
 
     async fn wait_for(&self, attempt: &mut Attempt, deadline: Instant) -> Result<Lease> {
-        let (_counted, since) = (Counted::new(&self.metrics.waiters), Instant::now());
-        let ticket = self.audience.lobby.seat(&attempt.name, attempt.number());
-        let mut has_waited = false;
-        let outcome = loop {
-            let obstacle = match attempt.ask(true).await {
-                Ok(Done::Lease(lease)) => break Ok(lease),
-                Ok(Done::Queued { holder, next_end, keep_asking }) => {
-                    ticket.plan(next_end, keep_asking);
-                    Ok(holder)
+        let _counted = Counted::new(&self.metrics.waiters);
+        let waiting = self.listeners.waiters.enter(&attempt.name, attempt.number());
+        let priority = if waiting.is_behind_others { Priority::Unhurried } else { Priority::Usual };
+        let mut wait = Wait {
+            locks: self,
+            name: attempt.name.clone(),
+            since: Instant::now(),
+            has_begun: false,
+            holder: None,
+        };
+        loop {
+            let outage = match attempt.ask(true, priority).await {
+                Ok(Turn::Granted(lease)) => return Ok(lease),
+                Ok(Turn::Held(holder)) => return Err(Error::held(&attempt.name, holder.as_ref())),
+                Ok(Turn::Queued { holder, next_end, keep_asking }) => {
+                    waiting.plan(next_end, keep_asking);
+                    wait.holder = holder.or(wait.holder.take());
+                    None
                 }
-                Ok(Done::Held(holder)) => break Err(Error::held(&attempt.name, holder.as_ref())),
-                Ok(_) => break Err(Error::RedisDown),
-                // The shard wakes every waiter when it reopens, but a reply that was merely too
-                // slow does not close it.
+                // The shard wakes every waiter when it reopens. But a reply that was merely too
+                // slow does not close it, and the wait for a missing server just runs out.
                 Err(error) if error.is_outage() => {
-                    ticket.plan(Duration::MAX, error == Error::RedisDown);
-                    Err(error)
+                    waiting.plan(Duration::MAX, error == Error::RedisDown);
+                    if let Error::Recovering(recovery) = &error
+                        && recovery.kind != RecoveryKind::Pause
+                    {
+                        waiting.ask_within(recovery.left.max(Duration::from_millis(20)));
+                    }
+                    Some(error)
                 }
-                Err(error) => break Err(error),
+                Err(error) => return Err(error),
             };
-            has_waited = true;
-            match ticket.next_call(deadline).await {
-                Call::Granted(lease) => break Ok(lease),
-                Call::AskAgain if self.closing.is_cancelled() => break Err(Error::ShuttingDown),
-                Call::AskAgain => {}
-                Call::TimeIsUp => {
-                    let last_known = obstacle
-                        .map_or_else(|error| error, |holder| Error::held(&attempt.name, holder.as_ref()));
-                    break Err(give_up(attempt).await.unwrap_or(last_known));
+            if !std::mem::replace(&mut wait.has_begun, true) {
+                self.memory.charge(WAITER_BYTES)?;
+            }
+            match waiting.next_step(deadline).await {
+                Step::Granted(lease) => return Ok(lease),
+                Step::AskAgain if self.closing.is_cancelled() => return Err(Error::ShuttingDown),
+                Step::AskAgain => {}
+                Step::TimeIsUp => {
+                    let last_known =
+                        outage.unwrap_or_else(|| Error::held(&attempt.name, wait.holder.as_ref()));
+                    return Err(give_up(attempt).await.unwrap_or(last_known));
                 }
             }
-        };
-        if has_waited {
-            self.metrics.wait_seconds.observe(since.elapsed().as_secs_f64());
         }
-        outcome
+    }
+}
+
+/// Counts a wait however it ends, also if its caller hangs up.
+struct Wait<'a> {
+    locks: &'a Locks,
+    name: Name,
+    since: Instant,
+    has_begun: bool,
+    holder: Option<Holder>,
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        if self.has_begun {
+            let now = Instant::now();
+            self.locks.metrics.activity.waited(&self.name, self.holder.as_ref(), now - self.since, now);
+        }
     }
 }
 
 /// Leaves the queue, and says what stands in the way now.
 async fn give_up(attempt: &mut Attempt) -> Option<Error> {
     match timeout(WITHDRAWAL_PATIENCE, attempt.withdraw()?).await {
-        Ok(Ok(Done::Held(holder))) => Some(Error::held(&attempt.name, Some(&holder?))),
+        Ok(Ok(holder)) => Some(Error::held(&attempt.name, Some(&holder?))),
         Ok(Err(failure)) => Some(failure.error),
         _ => None,
     }

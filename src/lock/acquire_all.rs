@@ -86,7 +86,7 @@ impl Locks {
     async fn ask_again(&self, attempts: &mut [Attempt]) -> Result<Vec<Lease>, Setback> {
         let leases = join_all(attempts.iter_mut().map(|attempt| self.obtain(attempt, None))).await;
         leases.into_iter().collect::<Result<_>>().map_err(|error| match error {
-            Error::LockHeld(_) | Error::RedisDown | Error::Recovering(_) => Setback::Lapsed(error),
+            Error::LockHeld(..) | Error::RedisDown | Error::Recovering(_) => Setback::Lapsed(error),
             _ => Setback::Final(error),
         })
     }

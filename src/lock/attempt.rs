@@ -1,27 +1,30 @@
 //! One call's try for one lock, which cleans up after itself.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+use rand::RngExt;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::Locks;
 use crate::{
-    model::{Error, Key, Lease, Name, Request, Result},
-    store::{
-        Done, Pending, Store,
-        wire::{Ask, Op},
-    },
+    model::{Error, Holder, Key, Lease, Name, Request, Result, Terms},
+    script::{self, Ask, Withdraw, pack},
+    shard::Priority,
+    store::{Pending, Store, Turn},
 };
+
+/// What a call and its lease take, beside their labels.
+const LEASE_BYTES: usize = 512;
 
 /// gRPC may drop a handler at any await, with its batch still running. So dropping this hands
 /// the store a withdrawal of whatever place or grant the attempt may have, unless it reported one.
+/// `lua/locks/undo.lua` decides whether that undoes a grant.
 pub struct Attempt {
     store: Arc<Store>,
     pub name: Name,
     ask: Ask,
+    terms: Terms,
     /// No retry secret was given, so no other call can know the key.
     private: bool,
     has_asked: bool,
@@ -39,6 +42,7 @@ impl Grant {
     /// Call this at the last moment before the lease goes out; from then on it is the client's.
     pub fn report(mut self) -> Lease {
         self.attempt.may_have_left_something = false;
+        self.attempt.store.metrics.activity.granted(&self.attempt.name, Instant::now());
         self.lease
     }
 }
@@ -46,16 +50,27 @@ impl Grant {
 impl Attempt {
     pub fn new(locks: &Locks, Request { name, terms, key, parent }: Request) -> Result<Self> {
         let admission = Some(locks.acquires.take()?);
+        locks.memory.charge(LEASE_BYTES + 2 * (name.as_str().len() + terms.details.0.len()))?;
+        let mut source = locks.source.lock();
+        source.last_attempt += 1;
         let ask = Ask {
-            key: key.unwrap_or_else(Key::random),
-            attempt: locks.next_attempt.fetch_add(1, Relaxed),
-            waits: false,
-            parent,
-            terms,
-            reserve_for: None,
+            key: key.unwrap_or_else(|| Key(source.random.random())),
+            attempt: source.last_attempt,
+            parent: parent.map_or_else(Bytes::new, |parent| pack(&script::LeaseKey::from(parent))),
+            terms: pack(&script::Terms::new(&terms, Duration::ZERO)),
+            ..Ask::default()
         };
         let (store, private) = (locks.store.clone(), key.is_none());
-        Ok(Self { store, name, ask, private, has_asked: false, may_have_left_something: false, admission })
+        Ok(Self {
+            store,
+            name,
+            ask,
+            terms,
+            private,
+            has_asked: false,
+            may_have_left_something: false,
+            admission,
+        })
     }
 
     /// Rises in order of arrival at this server.
@@ -64,27 +79,30 @@ impl Attempt {
     }
 
     pub fn reserve_for(&mut self, span: Option<Duration>) {
-        self.ask.reserve_for = span.map(|span| span.min(self.ask.terms.ttl));
+        self.ask.terms = pack(&script::Terms::new(&self.terms, span.unwrap_or_default().min(self.terms.ttl)));
     }
 
     /// Asking again is safe, and renews the lease if there is one.
-    pub async fn ask(&mut self, waits: bool) -> Result<Done> {
+    pub async fn ask(&mut self, waits: bool, priority: Priority) -> Result<Turn> {
         let before = std::mem::replace(&mut self.may_have_left_something, true);
-        let admitted = std::mem::replace(&mut self.has_asked, true);
-        let outcome = self.store.ask(&self.name, Ask { waits, ..self.ask.clone() }, admitted).await;
+        let priority =
+            if std::mem::replace(&mut self.has_asked, true) { Priority::Admitted } else { priority };
+        let outcome =
+            self.store.acquire(&self.name, Ask { waits, ..self.ask.clone() }, self.terms.ttl, priority).await;
         match &outcome {
-            Ok(Done::Lease(lease)) if lease.deadline <= Instant::now() => return Err(Error::RedisDown),
-            Ok(Done::Held(_)) => self.may_have_left_something = before,
+            Ok(Turn::Granted(lease)) if lease.deadline <= Instant::now() => return Err(Error::RedisDown),
+            Ok(Turn::Held(_)) => self.may_have_left_something = before,
             Err(failure) if !failure.may_have_run => self.may_have_left_something = before,
             _ => {}
         }
         Ok(outcome?)
     }
 
-    pub fn withdraw(&mut self) -> Option<Pending> {
+    pub fn withdraw(&mut self) -> Option<Pending<Option<Holder>>> {
         let admission = self.admission.take().filter(|_| self.may_have_left_something)?;
-        let op = Op::Withdraw { key: self.ask.key, attempt: self.ask.attempt, private: self.private };
-        Some(self.store.withdraw(&self.name, op, admission))
+        let (key, attempt) = (self.ask.key, self.ask.attempt);
+        let withdraw = Withdraw { key, attempt, private: self.private, ttl: self.terms.ttl };
+        Some(self.store.withdraw(&self.name, withdraw, admission))
     }
 }
 

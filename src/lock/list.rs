@@ -1,6 +1,6 @@
 //! Listing locks a page at a time.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::future::try_join_all;
@@ -9,11 +9,11 @@ use super::Locks;
 use crate::{
     limits::MESSAGE_BYTES,
     model::{Error, LockState, Name, Result},
-    store::{Done, wire::Op},
+    script::{Inspect, Scan},
 };
 
-/// A page looks at about 64 fields in each step.
-const STEPS_PER_PAGE: usize = 200;
+/// A page looks at about 128 fields in each step.
+const STEPS_PER_PAGE: usize = 100;
 const READS_AT_ONCE: usize = 8;
 /// Leaves room for the page token. One lock alone may be larger, and still fits.
 const PAGE_BYTES: usize = MESSAGE_BYTES * 3 / 4;
@@ -26,6 +26,20 @@ pub struct PageToken {
     epoch: u64,
     cursor: u64,
     found: Vec<Name>,
+}
+
+pub struct ListFilter<'a> {
+    pub prefix: &'a str,
+    pub contended_only: bool,
+    pub allow_incomplete: bool,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub locks: Vec<LockState>,
+    pub next: Option<PageToken>,
+    /// Some of it was read during a pause.
+    pub is_incomplete: bool,
 }
 
 impl PageToken {
@@ -64,49 +78,62 @@ fn weight(state: &LockState) -> usize {
 }
 
 impl Locks {
-    /// Shows only names that start with `prefix` and are `visible`.
+    /// Shows only names that pass the filter and are `visible`.
     pub async fn list(
         &self,
-        prefix: &str,
+        filter: ListFilter<'_>,
         size: usize,
         mut at: PageToken,
         visible: impl Fn(&Name) -> bool,
-    ) -> Result<(Vec<LockState>, Option<PageToken>)> {
+    ) -> Result<Page> {
         let _quota = self.lists.take()?;
-        let (mut page, mut seen, mut bytes, mut steps) = (Vec::new(), HashSet::new(), 0, 0);
-        let wanted = |name: &Name| name.as_str().starts_with(prefix) && visible(name);
+        let (mut page, mut seen, mut bytes, mut steps) = (Page::default(), HashSet::new(), 0, 0);
+        let wanted = |name: &Name| name.as_str().starts_with(filter.prefix) && visible(name);
+        let inspect = Inspect { allow_incomplete: filter.allow_incomplete, ..Inspect::default() };
         at.found.retain(wanted);
         let shards = self.store.shards().max(1);
-        while page.len() < size {
+        while page.locks.len() < size {
+            self.memory.check()?;
             if at.found.is_empty() {
                 if at.shard >= shards || steps == STEPS_PER_PAGE {
                     break;
                 }
                 steps += 1;
-                self.scan(&mut at, prefix).await?;
+                page.is_incomplete |= self.scan(&mut at, &filter).await?;
                 at.found.retain(|name| wanted(name) && seen.insert(name.clone()));
                 continue;
             }
-            let names = at.found.iter().rev().take(READS_AT_ONCE.min(size - page.len()));
-            for state in try_join_all(names.map(|name| self.read(name, 0, Duration::ZERO))).await? {
+            let names = at.found.iter().rev().take(READS_AT_ONCE.min(size - page.locks.len()));
+            for state in try_join_all(names.map(|name| self.read(name, inspect.clone()))).await? {
                 bytes += weight(&state);
-                if bytes > PAGE_BYTES && !page.is_empty() {
-                    return Ok((page, Some(at)));
+                if bytes > PAGE_BYTES && !page.locks.is_empty() {
+                    return Ok(Page { next: Some(at), ..page });
                 }
                 at.found.pop();
-                page.extend((!state.is_unused()).then_some(state));
+                page.is_incomplete |= state.is_incomplete;
+                let is_shown =
+                    if filter.contended_only { state.waiter_count > 0 } else { !state.is_unused() };
+                page.locks.extend(is_shown.then_some(state));
             }
         }
         let has_more = at.shard < shards || !at.found.is_empty();
-        Ok((page, has_more.then_some(at)))
+        Ok(Page { next: has_more.then_some(at), ..page })
     }
 
-    async fn scan(&self, at: &mut PageToken, prefix: &str) -> Result<()> {
-        let step = Op::Scan { epoch: at.epoch, cursor: at.cursor, prefix: prefix.into() };
-        let Done::Names { epoch, cursor, names } = self.store.scan(at.shard, step).await? else {
-            return Err(Error::RedisDown);
+    /// Says whether the shard is paused.
+    async fn scan(&self, at: &mut PageToken, filter: &ListFilter<'_>) -> Result<bool> {
+        let ListFilter { prefix, contended_only, allow_incomplete } = *filter;
+        let (cursor, prefix) = (at.cursor.to_string().into(), prefix.to_owned().into());
+        let step = self
+            .store
+            .scan(at.shard, Scan { epoch: at.epoch, cursor, prefix, contended_only, allow_incomplete })
+            .await?;
+        *at = PageToken {
+            shard: at.shard + usize::from(step.cursor == 0),
+            epoch: step.epoch,
+            cursor: step.cursor,
+            found: step.names,
         };
-        *at = PageToken { shard: at.shard + usize::from(cursor == 0), epoch, cursor, found: names };
-        Ok(())
+        Ok(step.is_incomplete)
     }
 }

@@ -4,77 +4,75 @@ mod acquire;
 mod acquire_all;
 mod attempt;
 mod list;
-mod lobby;
+mod quota;
 mod renew;
+mod waiters;
 mod watch;
 
-use std::{
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 pub use attempt::Grant;
-pub use list::PageToken;
+use futures_util::future::join_all;
+pub use list::{ListFilter, Page, PageToken};
+use parking_lot::Mutex;
+pub use quota::{Memory, Quota};
+use rand::{RngExt, rngs::StdRng};
 pub use renew::{Beat, Heartbeat};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+pub use watch::{Shared, Update};
 
-use self::{lobby::Lobby, watch::Watches};
+use self::{waiters::Waiters, watch::Watches};
 use crate::{
     limits,
     metrics::Metrics,
-    model::{Error, LeaseId, LockState, Name, Result},
-    store::{
-        self, Done, Listener, Notice, Store,
-        wire::{self, Op},
-    },
+    model::{LeaseId, LockState, Name, Result, ServerId},
+    redis::keys,
+    script::{EXACT, Inspect},
+    shard::Notice,
+    store::{self, Listener, Store},
 };
-
-/// A limit on how many of something are open at once.
-pub struct Quota {
-    what: &'static str,
-    limit: usize,
-    free: Arc<Semaphore>,
-}
-
-impl Quota {
-    pub fn new(what: &'static str, limit: usize) -> Self {
-        Self { what, limit, free: Arc::new(Semaphore::new(limit)) }
-    }
-
-    pub fn take(&self) -> Result<OwnedSemaphorePermit> {
-        self.free.clone().try_acquire_owned().map_err(|_| Error::over_limit(self.what, self.limit))
-    }
-}
 
 /// Those who wait for news from the store.
 #[derive(Default)]
-struct Audience {
-    lobby: Lobby,
+struct Listeners {
+    waiters: Waiters,
     watches: Watches,
 }
 
-impl Listener for Audience {
+impl Listener for Listeners {
     fn hear(&self, notice: Notice) {
         match notice {
-            Notice::Granted { attempt, lease } => self.lobby.grant(attempt, lease),
-            Notice::Wake { name, attempt, after } => self.lobby.wake(&name, attempt, after),
+            Notice::Granted { attempt, lease } => self.waiters.grant(attempt, lease),
+            Notice::Wake { name, attempt, after } => self.waiters.wake(&name, attempt, after),
+            Notice::WakeAll(name) => self.waiters.wake_all(&|other| *other == name),
             Notice::Changed(name) => self.watches.refresh(&name),
-            Notice::Reopened { covers } => {
-                self.lobby.wake_all(covers);
-                self.watches.refresh_all(covers);
+            Notice::Reopened { shard, shards } => {
+                let covers = |name: &Name| keys::shard_of(name, shards) == shard;
+                self.waiters.wake_all(&covers);
+                self.watches.refresh_all(&covers);
             }
         }
     }
+
+    fn queues(&self) -> Vec<(Name, u32)> {
+        self.waiters.counts()
+    }
+}
+
+/// Where attempts get their numbers and keys.
+struct Source {
+    random: StdRng,
+    last_attempt: u64,
 }
 
 pub struct Locks {
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
+    pub memory: Arc<Memory>,
     /// Cancelled when the server begins to shut down.
     pub closing: CancellationToken,
-    audience: Arc<Audience>,
-    next_attempt: AtomicU64,
+    listeners: Arc<Listeners>,
+    source: Mutex<Source>,
     acquires: Quota,
     watchers: Quota,
     keep_alives: Quota,
@@ -82,14 +80,23 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub fn new(settings: store::Settings, metrics: Arc<Metrics>) -> Arc<Self> {
-        let audience = Arc::<Audience>::default();
+    /// All of the server's randomness comes from `random`.
+    pub fn new(
+        settings: store::Settings,
+        state: Option<store::State>,
+        mut random: StdRng,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
+        // Lua can hold these, with room to count up. The lowest numbers stand for no one server.
+        let [server, last_attempt] = [(); 2].map(|()| random.random_range(1 << 48..EXACT / 2));
+        let listeners = Arc::<Listeners>::default();
         Arc::new(Self {
-            store: Store::new(settings, audience.clone(), metrics.clone()),
+            store: Store::new(settings, ServerId(server), state, listeners.clone(), metrics.clone()),
             metrics,
+            memory: Arc::default(),
             closing: CancellationToken::new(),
-            audience,
-            next_attempt: wire::random_id().into(),
+            listeners,
+            source: Source { random, last_attempt }.into(),
             acquires: Quota::new("open acquires on one server", limits::OPEN_ACQUIRES),
             watchers: Quota::new("watchers on one server", limits::WATCHERS),
             keep_alives: Quota::new("KeepAlive streams on one server", limits::KEEP_ALIVES),
@@ -100,32 +107,48 @@ impl Locks {
     /// Ends every wait and stream. It releases no lease, as the holder may still be working.
     pub fn close(&self) {
         self.closing.cancel();
-        self.audience.lobby.wake_all(&|_| true);
+        self.listeners.waiters.wake_all(&|_| true);
     }
 
     /// Returns once no acquire is open and all have been cleaned up after.
     pub async fn drained(&self) {
-        let _ = self.acquires.free.acquire_many(limits::OPEN_ACQUIRES as u32).await;
+        self.acquires.all_free().await;
     }
 
-    pub async fn release(&self, id: &LeaseId) -> Result<bool> {
-        let done = self.store.call(&id.name, Op::Release(id.lease)).await?;
-        Ok(matches!(done, Done::Flag(true)))
+    pub async fn release(&self, id: &LeaseId, waives_min_hold: bool) -> Result<bool> {
+        Ok(self.store.release(id, waives_min_hold).await?)
     }
 
     pub async fn revoke(&self, name: &Name, token: u64, force: bool) -> Result<bool> {
-        let done = self.store.call(name, Op::Revoke { token, force }).await?;
-        Ok(matches!(done, Done::Flag(true)))
+        Ok(self.store.revoke(name, token, force).await?)
     }
 
-    pub async fn inspect(&self, name: &Name) -> Result<LockState> {
-        self.read(name, limits::WAITERS_SHOWN, Duration::ZERO).await
+    /// False if the server is on no roster.
+    pub async fn forget(&self, server: ServerId) -> Result<bool> {
+        let outcomes =
+            join_all((0..self.store.shards().max(1)).map(|shard| self.store.forget(shard, server))).await;
+        outcomes.into_iter().try_fold(false, |any, outcome| Ok(outcome? || any))
     }
 
-    async fn read(&self, name: &Name, waiters: u16, watch_for: Duration) -> Result<LockState> {
-        match self.store.call(name, Op::Inspect { waiters, watch_for }).await? {
-            Done::State(state) => Ok(state),
-            _ => Err(Error::RedisDown),
+    pub async fn inspect(&self, name: &Name, allow_incomplete: bool) -> Result<LockState> {
+        self.memory.check()?;
+        self.read(name, Inspect { waiters: limits::WAITERS_SHOWN, allow_incomplete, ..Inspect::default() })
+            .await
+    }
+
+    /// A large crowd is read in parts, so that no script call takes long.
+    async fn read(&self, name: &Name, mut inspect: Inspect) -> Result<LockState> {
+        let (mut state, mut next_page) = self.store.inspect(name, inspect.clone()).await?;
+        while next_page > inspect.from_page {
+            inspect = Inspect { from_page: next_page, waiters: 0, watch_for: Duration::ZERO, ..inspect };
+            let more;
+            (more, next_page) = self.store.inspect(name, inspect.clone()).await?;
+            state.holders.extend(more.holders);
+            state.next_change = state.next_change.into_iter().chain(more.next_change).min();
+            state.is_incomplete |= more.is_incomplete;
         }
+        state.sort_holders();
+        state.holders.truncate(limits::HOLDERS as usize);
+        Ok(state)
     }
 }

@@ -8,11 +8,12 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::Locks;
+use super::{Locks, quota::STREAM_BYTES};
 use crate::{
     limits::ITEMS_PER_MESSAGE,
     model::{Ending, Error, Lease, LeaseId, Result},
-    store::{Done, Follower, Pending, REASON_PATIENCE},
+    shard::{Follower, REASON_PATIENCE},
+    store::Pending,
 };
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,9 +25,9 @@ fn follower(wants_reason: bool) -> (Follower, Endings) {
     (Follower { endings, wants_reason }, receiver)
 }
 
-async fn renewed(pending: Pending) -> Result<Lease> {
+async fn renewed(pending: Pending<Lease>) -> Result<Lease> {
     match pending.await? {
-        Done::Lease(lease) if lease.deadline > Instant::now() => Ok(lease),
+        lease if lease.deadline > Instant::now() => Ok(lease),
         _ => Err(Error::RedisDown),
     }
 }
@@ -41,8 +42,33 @@ impl Locks {
         Heartbeat { locks: self.clone(), follower, endings }
     }
 
+    /// Releases the lease when `event` comes, unless it has ended before. The server's shutdown ends
+    /// the watch, and never the lease.
+    pub fn release_after(self: &Arc<Self>, id: LeaseId, event: impl Future<Output = ()> + Send + 'static) {
+        let (locks, (follower, mut endings)) = (self.clone(), follower(true));
+        if !self.store.follow(&id, follower.clone()) {
+            return;
+        }
+        tokio::spawn(self.closing.clone().run_until_cancelled_owned(async move {
+            let mut event = std::pin::pin!(event);
+            // A lease that was revoked is still in the way, and worth releasing.
+            loop {
+                tokio::select! {
+                    biased;
+                    () = &mut event => break,
+                    _ = endings.recv() => if !locks.store.follow(&id, follower.clone()) { return },
+                }
+            }
+            // It tries through an outage, for as long as the lease is remembered here.
+            while locks.release(&id, false).await.is_err() && locks.store.follow(&id, follower.clone()) {
+                sleep_until(Instant::now() + RETRY_INTERVAL).await;
+            }
+        }));
+    }
+
     /// Renews only while it is polled. It ends without an error once the lease is released.
     pub fn keep_alive(self: &Arc<Self>, id: LeaseId) -> Result<impl Stream<Item = Result<Lease>> + use<>> {
+        self.memory.charge(STREAM_BYTES)?;
         let (follower, endings) = follower(true);
         let keeper = Keeper {
             locks: self.clone(),
@@ -73,18 +99,21 @@ pub struct Beat {
 }
 
 impl Heartbeat {
-    pub async fn beat(&self, ids: Vec<LeaseId>) -> Beat {
+    /// The renewals are under way at once, so several beats can share a round trip.
+    pub fn beat(&self, ids: Vec<LeaseId>) -> impl Future<Output = Beat> + use<> {
         let extend = |id| self.locks.store.extend(id, None, Some(self.follower.clone()));
         let under_way: Vec<_> = ids.iter().map(extend).collect();
-        let mut beat = Beat::default();
-        for (id, pending) in ids.into_iter().zip(under_way) {
-            match renewed(pending).await {
-                Ok(lease) => beat.renewed.push(lease),
-                Err(Error::LeaseLost) => beat.lost.push(id),
-                Err(_) => {}
+        async move {
+            let mut beat = Beat::default();
+            for (id, pending) in ids.into_iter().zip(under_way) {
+                match renewed(pending).await {
+                    Ok(lease) => beat.renewed.push(lease),
+                    Err(Error::LeaseLost) => beat.lost.push(id),
+                    Err(_) => {}
+                }
             }
+            beat
         }
-        beat
     }
 
     /// Waits until some lease that was renewed here has ended. Cancel-safe.
@@ -120,7 +149,7 @@ impl Keeper {
             let outcome = renewed(self.locks.store.extend(&self.id, None, Some(self.follower.clone()))).await;
             match (outcome, self.last) {
                 (Ok(lease), _) => {
-                    self.last = Some((asked + lease.ttl / 3, lease.deadline));
+                    self.last = Some((asked + lease.ttl.min(lease.deadline - asked) / 3, lease.deadline));
                     return Ok(Some(lease));
                 }
                 (Err(Error::LeaseLost), Some(_)) => {

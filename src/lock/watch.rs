@@ -1,23 +1,47 @@
 //! Following a lock. All of a lock's watchers on this server share one task that reads it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
+use bytes::Bytes;
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, watch},
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
-use super::Locks;
+use super::{Locks, quota::STREAM_BYTES};
 use crate::{
     metrics::Counted,
     model::{Error, HolderState, LockState, Name, Result},
+    script::Inspect,
 };
 
 /// A lock is read this often in case a note was lost, and each read asks for notes for longer.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const WATCH_FOR: Duration = Duration::from_secs(4);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+/// A state that no read has confirmed for this long is unknown.
+const STALE_AFTER: Duration = Duration::from_millis(2500);
+/// A stream without progress reports ends when Redis has not answered for this long.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(4);
+
+/// One state for all of a lock's watchers, who also share its encoding.
+pub struct Shared {
+    pub state: LockState,
+    pub encoded: OnceLock<Bytes>,
+}
+
+pub enum Update {
+    State(Arc<Shared>),
+    /// The last state still stands.
+    Current,
+    Unknown,
+}
 
 #[derive(Default)]
 pub struct Watches {
@@ -28,11 +52,13 @@ pub struct Watches {
 struct Feed {
     latest: watch::Sender<Option<Reading>>,
     stale: Notify,
+    /// When Redis was last asked and answered, if only that it is paused.
+    answered: Mutex<Option<Instant>>,
 }
 
 struct Reading {
     asked: Instant,
-    state: Arc<LockState>,
+    state: Arc<Shared>,
     outline: Outline,
 }
 
@@ -59,9 +85,14 @@ impl Watches {
 }
 
 impl Locks {
-    pub fn watch(self: &Arc<Self>, name: Name) -> Result<impl Stream<Item = Result<Arc<LockState>>> + use<>> {
+    pub fn watch(
+        self: &Arc<Self>,
+        name: Name,
+        reports_progress: bool,
+    ) -> Result<impl Stream<Item = Result<Update>> + use<>> {
         let quota = self.watchers.take()?;
-        let mut feeds = self.audience.watches.feeds.lock();
+        self.memory.charge(STREAM_BYTES)?;
+        let mut feeds = self.listeners.watches.feeds.lock();
         let feed = feeds.entry(name).or_insert_with_key(|name| {
             let feed = Arc::<Feed>::default();
             tokio::spawn(self.clone().supply(name.clone(), feed.clone()));
@@ -70,6 +101,8 @@ impl Locks {
         let watcher = Watcher {
             locks: self.clone(),
             readings: feed.latest.subscribe(),
+            feed: feed.clone(),
+            reports_progress,
             since: Instant::now(),
             sent: None,
             _held: (quota, Counted::new(&self.metrics.watchers)),
@@ -82,12 +115,20 @@ impl Locks {
     }
 
     async fn supply(self: Arc<Self>, name: Name, feed: Arc<Feed>) {
-        while !self.audience.watches.retire_if_unwatched(&name, &feed) {
+        while !self.listeners.watches.retire_if_unwatched(&name, &feed) {
             let (asked, mut rest) = (Instant::now(), CHECK_INTERVAL);
-            if let Ok(state) = self.read(&name, 0, WATCH_FOR).await {
-                rest = state.next_change.map_or(rest, |change| change.min(rest));
+            let outcome = self.read(&name, Inspect { watch_for: WATCH_FOR, ..Inspect::default() }).await;
+            if matches!(outcome, Ok(_) | Err(Error::Recovering(..))) {
+                *feed.answered.lock() = Some(asked);
+            }
+            if let Ok(state) = outcome {
+                rest = state.next_change.map_or(rest, |change| change.clamp(Duration::from_millis(1), rest));
                 let outline = state.holders.iter().map(|holder| (holder.token, holder.state)).collect();
-                feed.latest.send_replace(Some(Reading { asked, state: Arc::new(state), outline }));
+                feed.latest.send_replace(Some(Reading {
+                    asked,
+                    state: Arc::new(Shared { state, encoded: OnceLock::new() }),
+                    outline,
+                }));
             }
             tokio::select! {
                 () = sleep(rest) => {}
@@ -101,13 +142,37 @@ impl Locks {
 struct Watcher {
     locks: Arc<Locks>,
     readings: watch::Receiver<Option<Reading>>,
+    feed: Arc<Feed>,
+    reports_progress: bool,
     since: Instant,
     sent: Option<Outline>,
     _held: (OwnedSemaphorePermit, Counted),
 }
 
 impl Watcher {
-    async fn next(&mut self) -> Result<Arc<LockState>> {
+    async fn next(&mut self) -> Result<Update> {
+        loop {
+            if let Ok(state) = timeout(PROGRESS_INTERVAL, self.next_state()).await {
+                return state.map(Update::State);
+            }
+            if self.reports_progress {
+                let is_fresh = |reading: &Reading| reading.asked.elapsed() < STALE_AFTER;
+                if self.sent.is_some() && self.readings.borrow().as_ref().is_some_and(is_fresh) {
+                    return Ok(Update::Current);
+                }
+                // The next reading is news even if nothing has changed.
+                (self.since, self.sent) = (self.since.max(Instant::now() - STALE_AFTER), None);
+                return Ok(Update::Unknown);
+            }
+            let answered = self.feed.answered.lock().map_or(self.since, |at| at.max(self.since));
+            if answered.elapsed() > OUTAGE_PATIENCE {
+                return Err(Error::RedisDown);
+            }
+        }
+    }
+
+    /// Cancel-safe.
+    async fn next_state(&mut self) -> Result<Arc<Shared>> {
         let is_news =
             |reading: &Reading| reading.asked >= self.since && self.sent.as_ref() != Some(&reading.outline);
         let news = self.readings.wait_for(|reading| reading.as_ref().is_some_and(is_news));

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use super::{Holder, Recovery};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -6,7 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    LockHeld(String),
+    LockHeld(String, Option<Box<Holder>>),
     #[error("the lease has ended or was revoked: stop the work that it guards")]
     LeaseLost,
     #[error("{0}")]
@@ -15,11 +15,8 @@ pub enum Error {
     Overloaded(String),
     #[error("no trusted Redis primary answered, so the outcome is unknown: repeat the call")]
     RedisDown,
-    #[error(
-        "Redis may have lost data, so grants are paused for another {:.1} s: repeat the call",
-        .0.as_secs_f64()
-    )]
-    Recovering(Duration),
+    #[error("{0}")]
+    Recovering(Box<Recovery>),
     #[error("the server is shutting down: repeat the call")]
     ShuttingDown,
     #[error("{0}")]
@@ -28,13 +25,17 @@ pub enum Error {
     NotAllowed(String),
     #[error("the call was cancelled")]
     Cancelled,
+    #[error("the call's deadline has passed")]
+    Deadline,
+    #[error("a record in Redis is damaged, or this is a bug: {0}")]
+    Internal(String),
 }
 
 impl Error {
     /// The name that the API gives this error.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::LockHeld(_) => "LOCK_HELD",
+            Self::LockHeld(..) => "LOCK_HELD",
             Self::LeaseLost => "LEASE_LOST",
             Self::BadRequest(_) => "BAD_REQUEST",
             Self::Overloaded(_) => "OVERLOADED",
@@ -44,6 +45,8 @@ impl Error {
             Self::BadCredentials(_) => "BAD_CREDENTIALS",
             Self::NotAllowed(_) => "NOT_ALLOWED",
             Self::Cancelled => "CANCELLED",
+            Self::Deadline => "DEADLINE",
+            Self::Internal(_) => "INTERNAL",
         }
     }
 

@@ -8,14 +8,10 @@ use super::{Error, Name, Result};
 use crate::limits::{NAME_BYTES, RETRY_SECRET_BYTES};
 
 /// What makes an acquisition the same one when it is repeated. It is a secret.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub [u8; 16]);
 
 impl Key {
-    pub fn random() -> Self {
-        Self(rand::random())
-    }
-
     /// The parent counts too, or a re-entry with its parent's secret would be the parent itself.
     pub fn from_secret(secret: &str, name: &Name, parent: Option<&LeaseKey>) -> Result<Self> {
         if !RETRY_SECRET_BYTES.contains(&secret.len()) {

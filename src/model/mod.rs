@@ -3,11 +3,13 @@
 mod error;
 mod lease;
 mod name;
+mod recovery;
 mod state;
 mod terms;
 
 pub use error::{Error, Result};
 pub use lease::{Ending, Key, Lease, LeaseId, LeaseIds, LeaseKey};
-pub use name::Name;
+pub use name::{Name, Quoted};
+pub use recovery::{Awaited, Recovery, RecoveryKind, ServerId};
 pub use state::{Holder, HolderState, LockState, Waiter};
-pub use terms::{Details, Mode, Request, Terms, Ttls};
+pub use terms::{Details, Mode, Request, Terms, Ttls, in_words};

@@ -35,7 +35,7 @@ impl fmt::Display for Name {
 }
 
 /// Users' text in a message: escaped, and short enough for a gRPC trailer.
-pub(super) struct Quoted<'a>(pub &'a str);
+pub struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -36,9 +36,24 @@ pub struct LockState {
     pub waiters: Vec<Waiter>,
     /// How long until a holder goes or changes state, if nobody calls.
     pub next_change: Option<Duration>,
+    /// It was read during a pause.
+    pub is_incomplete: bool,
 }
 
 impl LockState {
+    /// Puts the oldest holder first, and shows one that has re-entered only once.
+    pub fn sort_holders(&mut self) {
+        self.holders.sort_by_key(|holder| (holder.token, holder.acquired_us));
+        self.holders.dedup_by(|reentry, first| {
+            let is_same = reentry.token == first.token;
+            if is_same {
+                first.ends_us = first.ends_us.max(reentry.ends_us);
+                first.state = first.state.min(reentry.state);
+            }
+            is_same
+        });
+    }
+
     pub fn is_unused(&self) -> bool {
         self.holders.is_empty() && self.waiter_count == 0
     }
@@ -46,11 +61,12 @@ impl LockState {
 
 impl Error {
     pub fn held(name: &Name, holder: Option<&Holder>) -> Self {
-        Self::LockHeld(match holder {
+        let message = match holder {
             Some(Holder { details, token, .. }) => {
                 format!("lock {name} is held by {} (token {token})", Quoted(&details.owner()))
             }
             None => format!("lock {name} is being handed to an earlier waiter"),
-        })
+        };
+        Self::LockHeld(message, holder.cloned().map(Box::new))
     }
 }

@@ -82,6 +82,12 @@ pub struct Request {
     pub parent: Option<LeaseKey>,
 }
 
+/// Such as "1 day 2h" or "100ms".
+pub fn in_words(span: Duration) -> String {
+    let text = humantime::format_duration(span).to_string();
+    ["day", "month", "year"].iter().fold(text, |text, unit| text.replace(unit, &format!(" {unit}")))
+}
+
 /// A server's bounds on how long leases last.
 #[derive(Clone, Copy, Debug)]
 pub struct Ttls {
@@ -95,7 +101,7 @@ impl Ttls {
         if (MIN_TTL..=self.max).contains(&ttl) {
             return Ok(ttl);
         }
-        let (least, most) = (humantime::format_duration(MIN_TTL), humantime::format_duration(self.max));
+        let (least, most) = (in_words(MIN_TTL), in_words(self.max));
         Err(Error::bad_field("ttl", format!("must be from {least} to {most}")))
     }
 
@@ -103,6 +109,6 @@ impl Ttls {
         if min_hold <= self.max {
             return Ok(min_hold);
         }
-        Err(Error::bad_field("min_hold", format!("must be at most {}", humantime::format_duration(self.max))))
+        Err(Error::bad_field("min_hold", format!("must be at most {}", in_words(self.max))))
     }
 }

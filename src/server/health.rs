@@ -45,12 +45,14 @@ pub async fn retire(mut reporter: HealthReporter) {
 
 pub async fn serve_http(listener: TcpListener, locks: Arc<Locks>) {
     let registry = Arc::new(locks.metrics.registry());
+    let store = locks.store.clone();
     let readyz = async move || match *locks.store.ready().borrow() && !locks.closing.is_cancelled() {
         true => (StatusCode::OK, "ready\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
     };
     let metrics = async move || {
         let mut text = String::new();
+        store.refresh_metrics();
         encode(&mut text, &registry)
             .map(|()| ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)

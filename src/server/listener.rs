@@ -23,7 +23,8 @@ use super::{
     tls::{self, Tls},
 };
 use crate::{
-    grpc::Peer,
+    client::describe_process,
+    grpc::{Peer, Process},
     limits::{CONNECTIONS, OWNER_BYTES},
     lock::Quota,
     metrics::{Counted, Metrics},
@@ -84,7 +85,7 @@ fn bind_unix(path: &Path, mode: u32) -> Result<Listener> {
 }
 
 /// Admits the connections of all listeners, and passes them to the gRPC server.
-pub struct Doorway {
+pub struct Acceptor {
     tls: Option<Tls>,
     host: String,
     quota: Quota,
@@ -92,7 +93,7 @@ pub struct Doorway {
     admitted: mpsc::Sender<io::Result<Connection>>,
 }
 
-impl Doorway {
+impl Acceptor {
     pub fn new(
         tls: Option<Tls>,
         metrics: Arc<Metrics>,
@@ -123,14 +124,20 @@ impl Doorway {
         match listener {
             Listener::Tcp(listener) => {
                 let (stream, address) = listener.accept().await?;
-                let doorway = self.clone();
-                self.admit(address.to_string(), async move { doorway.secure(stream).await })
+                let acceptor = self.clone();
+                let peer = Peer { address: address.to_string(), ..Peer::default() };
+                self.admit(format!("{} ({address})", self.host), peer, async move {
+                    acceptor.secure(stream).await
+                })
             }
             Listener::Unix(listener, _) => {
                 let (stream, _) = listener.accept().await?;
-                let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
+                // A caller in another container has no pid here.
+                let pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).filter(|pid| *pid > 0);
                 let address = pid.map_or("unix socket".into(), |pid| format!("pid {pid}"));
-                self.admit(address, async move { Ok((Box::new(stream) as _, Vec::new())) })
+                let owner = pid.map_or_else(|| format!("{} ({address})", self.host), describe_process);
+                let peer = Peer { address, process: Process::behind(&stream), ..Peer::default() };
+                self.admit(owner, peer, async move { Ok((Box::new(stream) as _, Vec::new())) })
             }
         }
     }
@@ -147,22 +154,21 @@ impl Doorway {
         Ok((Box::new(stream), names))
     }
 
-    fn admit<F>(&self, address: String, handshake: F) -> Result<()>
+    fn admit<F>(&self, owner: String, peer: Peer, handshake: F) -> Result<()>
     where
         F: Future<Output = io::Result<(Box<dyn Io>, Vec<String>)>> + Send + 'static,
     {
         let held = (self.quota.take()?, Counted::new(&self.metrics.connections));
-        let owner = format!("{} ({address})", self.host);
         let default_details =
             Details::new(&owner[..owner.floor_char_boundary(OWNER_BYTES)], &Default::default())?;
         let admitted = self.admitted.clone();
         tokio::spawn(async move {
             match handshake.await {
                 Ok((io, certificate_names)) => {
-                    let peer = Peer { address, default_details, certificate_names };
+                    let peer = Peer { default_details, certificate_names, ..peer };
                     let _ = admitted.send(Ok(Connection::new(io, peer, held))).await;
                 }
-                Err(error) => debug!(address, %error, "a TLS handshake failed"),
+                Err(error) => debug!(address = peer.address, %error, "a TLS handshake failed"),
             }
         });
         Ok(())
@@ -174,9 +180,12 @@ impl Doorway {
 fn connection_limit() -> usize {
     use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
     const RESERVED: usize = 512;
+    // The socket, and the caller's pidfd.
+    const FILES_EACH: usize = 2;
     if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
-        let _ = setrlimit(RLIMIT_NOFILE, hard.min((CONNECTIONS + RESERVED) as u64).max(soft), hard);
+        let _ =
+            setrlimit(RLIMIT_NOFILE, hard.min((FILES_EACH * CONNECTIONS + RESERVED) as u64).max(soft), hard);
     }
     let files = getrlimit(RLIMIT_NOFILE).map_or(usize::MAX, |(soft, _)| soft as usize);
-    CONNECTIONS.min(files - RESERVED.min(files / 2))
+    CONNECTIONS.min((files - RESERVED.min(files / 2)) / FILES_EACH)
 }

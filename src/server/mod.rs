@@ -4,11 +4,13 @@ mod connection;
 mod health;
 mod listener;
 mod log;
+mod memory;
 mod reload;
 mod settings;
+mod state_dir;
 mod tls;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 pub use settings::{Listen, RedisFlags, ServerFlags, read};
@@ -18,15 +20,17 @@ use tonic::service::Routes;
 use tonic_health::server::{HealthReporter, health_reporter};
 use tracing::{info, warn};
 
-use self::listener::{Doorway, Listener};
+use self::listener::{Acceptor, Listener};
 use crate::{
-    grpc::{Api, auth::Policy},
-    limits::{CONNECTION_WINDOW_BYTES, MESSAGE_BYTES, STREAMS_PER_CONNECTION},
+    grpc::{Api, Middleware, auth::Policy},
+    limits::{CONNECTION_WINDOW_BYTES, MESSAGE_BYTES, STREAM_WINDOW_BYTES, STREAMS_PER_CONNECTION},
     lock::Locks,
     metrics::Metrics,
     proto::{
-        DESCRIPTORS, lock_service_server::LockServiceServer, pipeline_service_server::PipelineServiceServer,
+        DESCRIPTORS, admin_service_server::AdminServiceServer, lock_service_server::LockServiceServer,
+        pipeline_service_server::PipelineServiceServer,
     },
+    redis::RedisUrl,
     store,
 };
 
@@ -34,6 +38,7 @@ use crate::{
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(8);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
 const ACCEPT_QUEUE: usize = 128;
 
 /// A server whose settings are checked and whose addresses are bound.
@@ -43,11 +48,21 @@ pub struct Server {
     listeners: Vec<Listener>,
     http: Option<TcpListener>,
     tls: Option<tls::Tls>,
+    max_memory: Option<u64>,
+}
+
+/// Whose Redis it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ownership {
+    Shared,
+    /// The server's own, at an address that changes.
+    Private,
+    /// The same, and known never to have held a lock.
+    New,
 }
 
 impl Server {
-    /// `new_redis` says that this Redis is known never to have held a lock.
-    pub async fn bind(redis: &RedisFlags, flags: &ServerFlags, new_redis: bool) -> Result<Self> {
+    pub async fn bind(redis: &RedisFlags, flags: &ServerFlags, ownership: Ownership) -> Result<Self> {
         let (ttls, access) = (flags.ttls()?, redis.access()?);
         flags.check_exposure()?;
         let tls = tls::follow(flags)?;
@@ -74,16 +89,25 @@ impl Server {
             ),
             None => None,
         };
-        if ttls.default > ttls.grace {
-            warn!(
-                "--default-ttl is above --grace: a lease that long outlives a loss of Redis's data only if its server does"
-            );
-        }
-        let settings =
-            store::Settings { access, namespace: flags.namespace.clone(), grace: ttls.grace, new_redis };
-        let locks = Locks::new(settings, Arc::new(Metrics::default()));
+        let metrics = Arc::new(Metrics::new(flags.interests()?));
+        let state = open_state(flags, (ownership == Ownership::Shared).then_some(&access.url))?;
+        let settings = store::Settings {
+            access,
+            namespace: flags.namespace.clone(),
+            grace: ttls.grace,
+            is_new_redis: ownership == Ownership::New,
+            host: gethostname::gethostname().to_string_lossy().into_owned(),
+        };
+        let locks = Locks::new(settings, state, rand::make_rng(), metrics);
         let api = Api::new(locks.clone(), flags.namespace.clone(), ttls, policy);
-        Ok(Self { locks, api, listeners, http, tls })
+        Ok(Self {
+            locks,
+            api,
+            listeners,
+            http,
+            tls,
+            max_memory: flags.max_memory.or_else(memory::container_limit),
+        })
     }
 
     pub fn addresses(&self) -> Vec<Listen> {
@@ -108,24 +132,26 @@ impl Server {
                 .add_service(
                     PipelineServiceServer::new(self.api.clone()).max_decoding_message_size(MESSAGE_BYTES),
                 )
+                .add_service(AdminServiceServer::new(self.api.clone()))
                 .add_service(health)
                 .add_service(reflection().build_v1()?)
                 .add_service(reflection().build_v1alpha()?);
         Ok((routes, reporter))
     }
 
-    /// Serves until `stop` completes, or Redis turns out to be misconfigured.
+    /// Serves until `stop` completes, Redis turns out to be misconfigured, or a task fails.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
         let (routes, reporter) = self.routes().await?;
         for address in self.addresses() {
             info!(version = env!("CARGO_PKG_VERSION"), "listening on {address}");
         }
-        let Self { locks, listeners, http, tls, .. } = self;
+        let Self { locks, listeners, http, tls, max_memory, .. } = self;
         let (admitted, connections) = mpsc::channel(ACCEPT_QUEUE);
-        let doorway = Doorway::new(tls, locks.metrics.clone(), admitted);
+        let acceptor = Acceptor::new(tls, locks.metrics.clone(), admitted);
         let mut until_stop: JoinSet<()> =
-            listeners.into_iter().map(|each| doorway.clone().accept_from(each)).collect();
+            listeners.into_iter().map(|each| acceptor.clone().accept_from(each)).collect();
         until_stop.spawn(health::keep_reporting(reporter.clone(), locks.store.ready()));
+        until_stop.spawn(memory::watch(locks.clone(), max_memory));
         let _http: JoinSet<()> =
             http.map(|http| health::serve_http(http, locks.clone())).into_iter().collect();
 
@@ -135,8 +161,10 @@ impl Server {
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
             // A burst of cancels is normal here, and must not cost holders their connection.
             .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
+            .layer(Middleware::layer())
             .add_routes(routes)
             .serve_with_incoming_shutdown(
                 ReceiverStream::new(connections),
@@ -145,7 +173,7 @@ impl Server {
         let mut grpc = pin!(tokio::spawn(grpc));
         tokio::select! {
             () = stop => {}
-            Some(trouble) = store.join_next() => anyhow::bail!("{}", trouble?),
+            Some(fatal) = store.join_next() => anyhow::bail!("{}", fatal?),
             ended = &mut grpc => return Ok(ended??),
         }
 
@@ -161,6 +189,38 @@ impl Server {
         if timeout(SHUTDOWN_PATIENCE, drained).await.is_err() {
             warn!("not waiting any longer for clients or Redis");
         }
+        let _ = timeout(LEAVE_PATIENCE, locks.store.leave()).await;
+        store.shutdown().await;
+        locks.store.close_state();
         Ok(())
     }
+}
+
+/// A folder that was asked for must work. The default one may not, as in a read-only container.
+fn open_state(flags: &ServerFlags, url: Option<&RedisUrl>) -> Result<Option<store::State>> {
+    let redis = url.map(|url| {
+        let addresses: Vec<_> = url.addresses.iter().map(ToString::to_string).collect();
+        format!(
+            "{} {} {}",
+            addresses.join(","),
+            url.sentinel_name.as_deref().unwrap_or_default(),
+            url.login.db()
+        )
+    });
+    let key = format!("{} {}", flags.namespace, redis.unwrap_or_default());
+    let open = |dir: &Path| {
+        state_dir::open(dir, &key).with_context(|| format!("cannot use the state folder {}", dir.display()))
+    };
+    if let Some(dir) = &flags.state_dir {
+        return open(dir).map(Some).context("--state-dir is not usable");
+    }
+    let dirs = directories::BaseDirs::new().context("there is no home folder for a state folder");
+    let state =
+        dirs.and_then(|dirs| open(&dirs.state_dir().unwrap_or(dirs.data_local_dir()).join("lockside")));
+    let warn = |error: &anyhow::Error| {
+        warn!(
+            "{error:#}. If this server restarts and Redis loses data, long callers may wait long: give --state-dir"
+        );
+    };
+    Ok(state.inspect_err(warn).ok())
 }

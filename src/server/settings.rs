@@ -1,7 +1,6 @@
 //! The flags of `serve`, and the checks that they pass before anything binds.
 
 use std::{
-    fs,
     net::{SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,15 +8,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use clap::{Args, builder::BoolishValueParser};
 use humantime::parse_duration;
-use redis::{ClientTlsConfig, RedisConnectionInfo, TlsCertificates};
+use redis::RedisConnectionInfo;
 
 use super::log::LogFormat;
 use crate::{
     limits::{LONGEST_MAX_TTL, MIN_TTL},
+    metrics::Interests,
     model::Ttls,
-    store::topology::{Access, Dialer, RedisUrl},
+    redis::{Access, Address, Dialer, PasswordFile, RedisUrl, Tls, TlsFiles},
 };
 
 /// How to reach Redis.
@@ -75,9 +76,24 @@ pub struct ServerFlags {
     /// The longest ttl and min_hold accepted
     #[arg(long, env = "LOCKSIDE_MAX_TTL", value_name = "DURATION", default_value = "24h", value_parser = parse_duration)]
     pub max_ttl: Duration,
-    /// Leases up to this long stay exclusive whatever Redis forgets. Grants then pause for this and 3 s
+    /// After Redis has lost data, grants wait this and 3 s for a server that does not report
     #[arg(long, env = "LOCKSIDE_GRACE", value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     pub grace: Duration,
+    /// Where the server keeps its long leases for its successor [default: lockside in your state folder]
+    #[arg(long, env = "LOCKSIDE_STATE_DIR", value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Refuse new work before the server takes this much, such as 256MiB [default: its container's limit]
+    #[arg(long, env = "LOCKSIDE_MAX_MEMORY", value_name = "SIZE", value_parser = memory_size)]
+    pub max_memory: Option<u64>,
+    /// Log a wait that took this long
+    #[arg(long, env = "LOCKSIDE_SLOW_WAIT", value_name = "DURATION", default_value = "1s", value_parser = parse_duration)]
+    pub slow_wait: Duration,
+    /// Log a lock that is held for this long
+    #[arg(long, env = "LOCKSIDE_LONG_HOLD", value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    pub long_hold: Duration,
+    /// Give the locks whose names start with this metrics of their own; up to 32
+    #[arg(long, env = "LOCKSIDE_METRICS_PREFIX", value_name = "PREFIX", value_delimiter = ',')]
+    pub metrics_prefix: Vec<String>,
     /// Serve /metrics, /livez and /readyz here
     #[arg(long, env = "LOCKSIDE_HTTP_LISTEN", value_name = "HOST:PORT", value_parser = socket_address)]
     pub http_listen: Option<SocketAddr>,
@@ -135,6 +151,11 @@ fn socket_mode(text: &str) -> Result<u32> {
     u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o777).context("write it in octal, such as 0660")
 }
 
+fn memory_size(text: &str) -> Result<u64> {
+    let size = text.trim().parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mib(32));
+    Ok(size.context("write a size of at least 32MiB, such as 256MiB")?.as_u64())
+}
+
 fn namespace(text: &str) -> Result<String> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     ensure!(
@@ -145,7 +166,7 @@ fn namespace(text: &str) -> Result<String> {
 }
 
 pub fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()))
+    Ok(crate::client::read_file(flag, path)?)
 }
 
 impl ServerFlags {
@@ -158,6 +179,15 @@ impl ServerFlags {
         );
         ensure!((MIN_TTL..=LONGEST_MAX_TTL).contains(&ttls.grace), "--grace must be from 100ms to 45 days");
         Ok(ttls)
+    }
+
+    pub fn interests(&self) -> Result<Interests> {
+        let mut prefixes: Vec<_> =
+            self.metrics_prefix.iter().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect();
+        prefixes.sort();
+        prefixes.dedup();
+        ensure!(prefixes.len() <= 32, "give at most 32 of --metrics-prefix");
+        Ok(Interests { slow_wait: self.slow_wait, long_hold: self.long_hold, prefixes })
     }
 
     pub fn check_exposure(&self) -> Result<()> {
@@ -179,37 +209,34 @@ impl ServerFlags {
 impl RedisFlags {
     pub fn access(&self) -> Result<Access> {
         let url = RedisUrl::parse(&self.redis).context("--redis is not valid")?;
-        let tls = self.certificates()?;
-        let has_certificates = tls.root_cert.is_some() || tls.client_tls.is_some();
+        let files = self.tls_files()?;
+        let has_certificates = files.ca.is_some() || files.identity.is_some();
         ensure!(url.tls || !has_certificates, "--redis-ca and --redis-cert need a rediss:// URL");
-        let tls = url.tls.then_some(tls);
-        for (flag, file) in [
-            ("--redis-password-file", &self.redis_password_file),
-            ("--sentinel-password-file", &self.sentinel_password_file),
-        ] {
-            file.iter().try_for_each(|file| read(flag, file).map(drop))?;
-        }
+        let hosts = url
+            .addresses
+            .iter()
+            .filter_map(|address| if let Address::Tcp(host, _) = address { Some(&**host) } else { None });
+        let tls = url.tls.then(|| Tls::new(files, &hosts.collect::<Vec<_>>()).map(Arc::new)).transpose()?;
+        let dialer = |login, flag, path: &Option<PathBuf>| {
+            let password_file = path.clone().map(|path| PasswordFile { flag, path });
+            password_file.as_ref().map(PasswordFile::read).transpose()?;
+            anyhow::Ok(Arc::new(Dialer { login, password_file, tls: tls.clone() }))
+        };
         let login =
             self.sentinel_user.iter().fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_username);
         let login = self.sentinel_password.iter().fold(login, RedisConnectionInfo::set_password);
-        let sentinels =
-            Dialer { login, password_file: self.sentinel_password_file.clone(), tls: tls.clone() };
-        let data = Dialer { login: url.login.clone(), password_file: self.redis_password_file.clone(), tls };
-        for address in &url.addresses {
-            data.client(address).context("--redis-ca, --redis-cert or --redis-key is not valid PEM")?;
-        }
-        Ok(Access { url, data: Arc::new(data), sentinels: Arc::new(sentinels) })
+        Ok(Access {
+            data: dialer(url.login.clone(), "--redis-password-file", &self.redis_password_file)?,
+            sentinels: dialer(login, "--sentinel-password-file", &self.sentinel_password_file)?,
+            url,
+        })
     }
 
-    fn certificates(&self) -> Result<TlsCertificates> {
-        let root_cert = self.redis_ca.as_deref().map(|path| read("--redis-ca", path)).transpose()?;
-        let client_tls = match self.redis_cert.as_deref().zip(self.redis_key.as_deref()) {
-            Some((cert, key)) => Some(ClientTlsConfig {
-                client_cert: read("--redis-cert", cert)?,
-                client_key: read("--redis-key", key)?,
-            }),
-            None => None,
-        };
-        Ok(TlsCertificates { client_tls, root_cert })
+    fn tls_files(&self) -> Result<TlsFiles> {
+        let identity = self.redis_cert.as_deref().zip(self.redis_key.as_deref());
+        let identity =
+            identity.map(|(cert, key)| anyhow::Ok((read("--redis-cert", cert)?, read("--redis-key", key)?)));
+        let ca = self.redis_ca.as_deref().map(|path| read("--redis-ca", path));
+        Ok(TlsFiles { ca: ca.transpose()?, identity: identity.transpose()? })
     }
 }

@@ -1,218 +1,230 @@
-//! Redis: finding the primaries, batching operations, and remembering what was confirmed.
+//! Drives the shards: gives them the time, sends their rounds, and carries out their effects.
 
-mod condition;
-mod inbox;
-mod job;
-pub mod keys;
-mod ledger;
-mod link;
-mod moment;
+mod board;
+mod calls;
+mod driver;
 mod notes;
-mod preflight;
-pub mod script;
-pub mod topology;
-pub mod wire;
-mod worker;
+mod polling;
+mod recorder;
+mod status;
+mod survey;
 
 use std::{
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-pub use job::{Done, Failure};
-pub use ledger::{Follower, REASON_PATIENCE};
-use moment::Moment;
+pub use calls::{Names, Pending, Turn};
+use parking_lot::Mutex;
+pub use recorder::StateFile;
+pub use status::{PauseStatus, ServerState, ServerStatus, Status};
+pub use survey::{LongHold, Survey};
 use tokio::{
-    sync::{OwnedSemaphorePermit, oneshot, watch},
+    sync::{Notify, watch},
+    task::JoinSet,
     time::{Instant, sleep},
 };
 use tracing::info;
 
-use self::{
-    condition::Board,
-    inbox::Inbox,
-    job::Job,
-    topology::{Access, Authority, Topology, Trouble},
-    wire::{Ask, Op},
-    worker::Worker,
-};
+use self::{board::Board, recorder::Recorder, survey::Surveys};
 use crate::{
     metrics::Metrics,
-    model::{Error, Lease, LeaseId, Name},
+    model::{Name, ServerId},
+    redis::{Access, Authority, Trouble, View, keys, preflight},
+    shard::{Config, Inheritance, Notice, Shard},
 };
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(200);
 
-#[derive(Clone)]
 pub struct Settings {
     pub access: Access,
     pub namespace: String,
     pub grace: Duration,
     /// This Redis was made for this server just now, so its first epoch needs no pause.
-    pub new_redis: bool,
+    pub is_new_redis: bool,
+    pub host: String,
 }
 
-/// News for the layer above.
-pub enum Notice<'a> {
-    /// A waiter got its lock in the course of another call.
-    Granted { attempt: u64, lease: Lease },
-    /// A waiter at the head of its queue should ask again.
-    Wake { name: Name, attempt: u64, after: Duration },
-    /// A watched lock's holders have changed.
-    Changed(Name),
-    /// A shard is granting again, and may not know its waiters and watchers.
-    Reopened { covers: &'a dyn Fn(&Name) -> bool },
+/// A file in the state folder, and what the last server left in it.
+pub struct State {
+    pub file: Box<dyn StateFile>,
+    pub inheritance: Option<Inheritance>,
 }
 
-/// Hears notices on the store's own tasks, so it must not block.
+/// Is called on the store's own tasks, so it must not block.
 pub trait Listener: Send + Sync {
     fn hear(&self, notice: Notice);
+
+    /// The locks that this server's callers are waiting for, and how many wait for each.
+    fn queues(&self) -> Vec<(Name, u32)>;
 }
 
-/// What the store's tasks share.
-struct Context {
-    settings: Settings,
-    /// This process's name in Redis.
-    server: u64,
-    channels: String,
-    topology: Topology,
-    board: Board,
-    listener: Arc<dyn Listener>,
-    metrics: Arc<Metrics>,
+/// Why the store has stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum Fatal {
+    #[error(transparent)]
+    Misconfigured(Trouble),
+    #[error("a task of the server has failed, so it stops rather than leave calls hanging: {0}")]
+    Panicked(String),
+}
+
+struct Slot {
+    shard: Mutex<Shard>,
+    wake: Notify,
 }
 
 pub struct Store {
-    context: Arc<Context>,
+    settings: Settings,
+    server: ServerId,
+    started: Instant,
+    channels: String,
     /// One for each shard, once Redis has said whether it is a Cluster.
-    inboxes: OnceLock<Vec<Arc<Inbox>>>,
-}
-
-/// An operation that is under way. Dropping it does not undo what Redis has run.
-pub struct Pending(oneshot::Receiver<Result<Done, Failure>>);
-
-impl Future for Pending {
-    type Output = Result<Done, Failure>;
-
-    fn poll(
-        mut self: std::pin::Pin<&mut Self>,
-        task: &mut std::task::Context,
-    ) -> std::task::Poll<Self::Output> {
-        let stopped = Failure { error: Error::ShuttingDown, may_have_run: true };
-        std::pin::Pin::new(&mut self.0).poll(task).map(|result| result.unwrap_or(Err(stopped)))
-    }
+    slots: OnceLock<Vec<Slot>>,
+    topology: OnceLock<&'static str>,
+    view: Mutex<View>,
+    poll_wanted: Notify,
+    board: Board,
+    inheritance: Mutex<Option<Inheritance>>,
+    recorder: Mutex<Recorder>,
+    surveys: Surveys,
+    listener: Arc<dyn Listener>,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Store {
-    pub fn new(settings: Settings, listener: Arc<dyn Listener>, metrics: Arc<Metrics>) -> Arc<Self> {
-        let context = Context {
-            server: wire::random_id(),
+    pub fn new(
+        settings: Settings,
+        server: ServerId,
+        state: Option<State>,
+        listener: Arc<dyn Listener>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
+        let (file, inheritance) = state.map_or((None, None), |state| (Some(state.file), state.inheritance));
+        Arc::new(Self {
+            server,
+            started: Instant::now(),
             channels: keys::channel_prefix(&settings.namespace),
             settings,
-            topology: Topology::default(),
+            slots: OnceLock::new(),
+            topology: OnceLock::new(),
+            view: Mutex::default(),
+            poll_wanted: Notify::new(),
             board: Board::new(metrics.clone()),
+            inheritance: inheritance.into(),
+            recorder: Recorder::new(file).into(),
+            surveys: Surveys::default(),
             listener,
             metrics,
-        };
-        Arc::new(Self { context: Arc::new(context), inboxes: OnceLock::new() })
+        })
     }
 
-    /// Waits for Redis and then serves it. It ends only if Redis is misconfigured at the start:
-    /// later on, stopping would erase the leases that the server remembers.
-    pub async fn run(self: Arc<Self>) -> Trouble {
-        let (context, mut authority) = (&self.context, None);
+    /// Waits for Redis and then serves it. A wrong setting ends it only at the start: later on,
+    /// stopping would erase the short leases that the server remembers.
+    pub async fn run(self: Arc<Self>) -> Fatal {
+        let mut known = None;
         let authority = loop {
-            match self.connect(&mut authority).await {
+            match self.connect(&mut known).await {
                 Ok(authority) => break authority,
-                Err(trouble) if trouble.needs_operator() => return trouble,
-                Err(trouble) => context.board.complain(&trouble.to_string()),
+                Err(trouble) if trouble.needs_operator() => return Fatal::Misconfigured(trouble),
+                Err(trouble) => self.board.complain(&trouble),
             }
             sleep(CONNECT_INTERVAL).await;
         };
-        let shards = context.topology.view().shards();
-        info!(topology = authority.kind(), namespace = context.settings.namespace, "connected to Redis");
-        context.board.resize(shards);
-        let inboxes = self.inboxes.get_or_init(|| (0..shards).map(|_| Arc::default()).collect());
-        let mut tasks = tokio::task::JoinSet::new();
-        for (shard, key) in keys::shard_keys(&context.settings.namespace, shards).into_iter().enumerate() {
-            tasks.spawn(Worker::new(context.clone(), shard, shards, key, inboxes[shard].clone()).run());
+        let (shards, topology) = (self.view.lock().shards(), *self.topology.get_or_init(|| authority.kind()));
+        info!(topology, namespace = self.settings.namespace, server = %self.server, "connected to Redis");
+        self.board.resize(shards);
+        let config = self.make_shards(shards);
+        self.recorder.lock().begin(&config);
+        self.rewrite_state();
+
+        let mut tasks = JoinSet::new();
+        for (shard, key) in keys::shard_keys(&self.settings.namespace, shards).into_iter().enumerate() {
+            tasks.spawn(self.clone().drive(shard, key));
         }
         tasks.spawn(self.clone().follow_notes());
-        context.topology.keep_polling(authority).await
+        tasks.spawn(self.clone().keep_polling(authority));
+        let ended = tasks.join_next().await.and_then(Result::err);
+        Fatal::Panicked(ended.map(|error| error.to_string()).unwrap_or_default())
     }
 
     /// `known` keeps what earlier tries have learnt of the Sentinels or the Cluster.
     async fn connect(&self, known: &mut Option<Authority>) -> Result<Authority, Trouble> {
-        let Context { settings, topology, channels, .. } = &*self.context;
-        let mut authority = match known.take() {
+        let authority = match known {
             Some(authority) => authority,
-            None => Authority::detect(&settings.access).await?,
+            None => known.insert(Authority::detect(&self.settings.access).await?),
         };
-        let checked = async {
-            // The first poll may only find out whom to ask.
-            if topology.poll(&mut authority).await.is_err() {
-                topology.poll(&mut authority).await?;
-            }
-            let route = topology.view().any_route(Instant::now()).cloned();
-            let route = route.ok_or(Trouble::TooSlow)?;
-            let key = keys::shard_keys(&settings.namespace, 1).concat();
-            let is_cluster = topology.view().shards() > 1;
-            preflight::check(&route.node, &key, &format!("{channels}0"), is_cluster).await
-        };
-        match checked.await {
-            Ok(()) => Ok(authority),
-            Err(trouble) => {
-                *known = Some(authority);
-                Err(trouble)
-            }
+        // The first poll may only find out whom to ask.
+        if !self.poll(authority).await && !self.poll(authority).await {
+            return Err(self.view.lock().trouble());
         }
+        let route = self.any_route().ok_or(Trouble::NotVouchedFor)?;
+        let (key, is_cluster) =
+            (keys::shard_keys(&self.settings.namespace, 1).concat(), self.view.lock().shards() > 1);
+        preflight::check(&route.node, &key, &format!("{}0", self.channels), is_cluster).await?;
+        known.take().ok_or(Trouble::NotVouchedFor)
     }
 
-    /// True from when every shard has been open, for as long as any can be reached.
-    pub fn ready(&self) -> watch::Receiver<bool> {
-        self.context.board.ready()
+    fn make_shards(&self, count: usize) -> Arc<Config> {
+        let Inheritance { predecessors, shards: rosters, leases } =
+            self.inheritance.lock().take().unwrap_or_default();
+        let config = Arc::new(Config {
+            server: self.server.0,
+            about: format!("{}\n{}", self.settings.host, env!("CARGO_PKG_VERSION")).into(),
+            predecessors,
+            grace: self.settings.grace,
+            shards: count,
+            channels: self.channels.clone().into(),
+            is_new_redis: self.settings.is_new_redis,
+            started: self.started,
+            metrics: self.metrics.clone(),
+        });
+        let mut shards: Vec<_> =
+            (0..count).map(|index| Shard::new(config.clone(), index, Instant::now())).collect();
+        for entry in rosters.into_values().filter(|entry| usize::from(entry.shards) == count) {
+            shards.get_mut(usize::from(entry.index)).map(|shard| shard.inherit_roster(entry));
+        }
+        for entry in leases.into_values() {
+            shards[keys::shard_of(&entry.name, count)].inherit_lease(entry);
+        }
+        self.slots.get_or_init(|| {
+            shards.into_iter().map(|shard| Slot { shard: shard.into(), wake: Notify::new() }).collect()
+        });
+        config
+    }
+
+    fn slots(&self) -> &[Slot] {
+        self.slots.get().map_or(&[], Vec::as_slice)
     }
 
     /// Zero until Redis has been reached.
     pub fn shards(&self) -> usize {
-        self.inboxes.get().map_or(0, Vec::len)
+        self.slots().len()
     }
 
-    fn inbox_of(&self, name: &Name) -> Option<&Arc<Inbox>> {
-        let inboxes = self.inboxes.get()?;
-        inboxes.get(keys::shard_of(name, inboxes.len()))
+    fn shard_of(&self, name: &Name) -> usize {
+        keys::shard_of(name, self.shards().max(1))
     }
 
-    fn submit(inbox: Option<&Arc<Inbox>>, mut job: Job, admitted: bool) -> Pending {
-        let (caller, pending) = oneshot::channel();
-        job.caller = Some(caller);
-        match inbox {
-            Some(inbox) => inbox.push(job, admitted),
-            None => job.finish(Err(Error::RedisDown)),
+    /// True from when every shard has let this server grant, for as long as any can be reached.
+    pub fn ready(&self) -> watch::Receiver<bool> {
+        self.board.ready()
+    }
+
+    /// While memory is short, the server takes on no other server's leases.
+    pub fn set_has_room(&self, has_room: bool) {
+        self.slots().iter().for_each(|slot| slot.shard.lock().has_room = has_room);
+    }
+
+    /// Tells the other servers that this one has stopped. It confirms nothing afterwards.
+    pub async fn leave(&self) {
+        (0..self.shards()).for_each(|index| self.tell(index, |shard| shard.leave(Instant::now())));
+        while !self.slots().iter().all(|slot| slot.shard.lock().has_left()) {
+            sleep(Duration::from_millis(2)).await;
         }
-        Pending(pending)
     }
 
-    pub fn call(&self, name: &Name, op: Op) -> Pending {
-        Self::submit(self.inbox_of(name), Job::new(Some(name.clone()), op), false)
-    }
-
-    /// An acquire that has asked before is `admitted`, and is not turned away by a full inbox.
-    pub fn ask(&self, name: &Name, ask: Ask, admitted: bool) -> Pending {
-        Self::submit(self.inbox_of(name), Job::new(Some(name.clone()), Op::Acquire(ask)), admitted)
-    }
-
-    pub fn extend(&self, id: &LeaseId, ttl: Option<Duration>, follower: Option<Follower>) -> Pending {
-        let job = Job { follower, ..Job::new(Some(id.name.clone()), Op::Extend { lease: id.lease, ttl }) };
-        Self::submit(self.inbox_of(&id.name), job, false)
-    }
-
-    /// Runs the withdrawal `op` as soon as Redis allows, whether or not anyone awaits it.
-    pub fn withdraw(&self, name: &Name, op: Op, admission: OwnedSemaphorePermit) -> Pending {
-        let job = Job { _admission: Some(admission), ..Job::new(Some(name.clone()), op) };
-        Self::submit(self.inbox_of(name), job, true)
-    }
-
-    pub fn scan(&self, shard: usize, op: Op) -> Pending {
-        Self::submit(self.inboxes.get().and_then(|inboxes| inboxes.get(shard)), Job::new(None, op), false)
+    /// Marks the state file as whole. Call it last, when the store's tasks have been stopped.
+    pub fn close_state(&self) {
+        self.recorder.lock().close();
     }
 }

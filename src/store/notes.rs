@@ -3,76 +3,64 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
-use redis::{RedisResult, Value};
+use redis::RedisResult;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{
-    Notice, Store,
-    topology::{Route, TIMEOUT},
-    wire::{Note, NoteKind},
+use super::Store;
+use crate::{
+    redis::{Route, TIMEOUT},
+    script::{EVERYONE, Note, NoteKind, unpack_all},
 };
 
-const RECONNECT_DELAY: Duration = Duration::from_millis(100);
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_millis(400);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Store {
     pub(super) async fn follow_notes(self: Arc<Self>) {
+        let mut delay = FIRST_DELAY;
         loop {
             // In a Cluster, every node hears what any node publishes.
-            if let Some(route) = self.any_route()
-                && let Err(error) = self.listen_at(&route).await
-            {
-                tracing::debug!(%error, "the subscription to Redis ended");
+            if let Some(route) = self.any_route() {
+                delay = match self.listen_at(&route).await {
+                    Ok(()) => FIRST_DELAY,
+                    Err(error) => {
+                        tracing::debug!(%error, "cannot subscribe to Redis");
+                        LONGEST_DELAY.min(2 * delay)
+                    }
+                };
             }
-            sleep(RECONNECT_DELAY).await;
+            sleep(delay).await;
         }
-    }
-
-    fn any_route(&self) -> Option<Route> {
-        self.context.topology.view().any_route(Instant::now()).cloned()
     }
 
     async fn listen_at(&self, route: &Route) -> RedisResult<()> {
-        let channels = [0, self.context.server].map(|to| format!("{}{to}", self.context.channels));
-        let subscribe = async {
-            let mut pubsub = route.node.dialer.client(&route.node.address)?.get_async_pubsub().await?;
-            pubsub.subscribe(&channels).await?;
-            RedisResult::Ok(pubsub.split())
-        };
-        let (mut requests, messages) = timeout(TIMEOUT, subscribe).await.map_err(std::io::Error::from)??;
-        let listen = messages.for_each(|message| {
-            Note::parse_all(message.get_payload_bytes())
-                .into_iter()
-                .flatten()
-                .for_each(|note| self.hear(note));
-            std::future::ready(())
-        });
-        let check = async {
+        let (node, channels) =
+            (&route.node, [EVERYONE, self.server.0].map(|to| format!("{}{to}", self.channels)));
+        let messages = timeout(TIMEOUT, node.transport.subscribe(&node.address, &channels)).await;
+        let messages = messages.map_err(std::io::Error::from)??;
+        (0..self.shards()).for_each(|index| self.tell(index, |shard| shard.catch_up(Instant::now())));
+        let primary_changes = async {
             while self.any_route().is_none_or(|current| current.same_primary(route)) {
                 sleep(CHECK_INTERVAL).await;
-                timeout(TIMEOUT, requests.ping::<Value>()).await.map_err(std::io::Error::from)??;
             }
-            Ok(())
         };
-        tokio::select! {
-            () = listen => Ok(()),
-            result = check => result,
-        }
-    }
-
-    fn hear(&self, Note { name, kind }: Note) {
-        match kind {
-            NoteKind::Wake { attempt, after } => {
-                self.context.listener.hear(Notice::Wake { name, attempt, after })
+        let mut messages = std::pin::pin!(messages.take_until(primary_changes));
+        while let Some(message) = messages.next().await {
+            for note in unpack_all::<Note>(&message).unwrap_or_default() {
+                let index = match note.kind {
+                    NoteKind::Survey | NoteKind::Activity => {
+                        self.hear_survey(note, node);
+                        continue;
+                    }
+                    NoteKind::Roster => Some(note.number as usize),
+                    _ => note.name().map(|name| self.shard_of(&name)),
+                };
+                index
+                    .into_iter()
+                    .for_each(|index| self.tell(index, |shard| shard.hear(&note, Instant::now())));
             }
-            NoteKind::Changed => self.context.listener.hear(Notice::Changed(name)),
-            NoteKind::Ended(record) => {
-                if let Some(inbox) = self.inbox_of(&name) {
-                    inbox.note_ending(record);
-                }
-            }
-            // A grant counts only in the reply of a vouched primary.
-            NoteKind::Granted { .. } => {}
         }
+        Ok(())
     }
 }

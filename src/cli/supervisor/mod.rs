@@ -39,7 +39,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// `notice` is the time from SIGTERM to SIGKILL. The command inherits what `prepare` sets.
+    /// `notice` is the time from SIGTERM to SIGKILL. `prepare` may add flags, and what the command inherits.
     pub fn start(command: &[OsString], notice: Duration, prepare: impl FnOnce(&mut Command)) -> Result<Self> {
         descendants::adopt_orphans()?;
         let (reader, writer) = std::io::pipe()?;
@@ -51,8 +51,9 @@ impl Supervisor {
         process.arg0("lockside").arg("supervise").arg(reader.as_raw_fd().to_string());
         process.arg(notice.as_millis().to_string()).arg(nix::unistd::getpgrp().to_string());
         // In a group of its own, it outlives a signal to the whole job.
-        prepare(process.arg("--").args(command).process_group(0));
-        let process = process.spawn().context("cannot start the supervising process")?;
+        prepare(process.process_group(0));
+        let process =
+            process.arg("--").args(command).spawn().context("cannot start the supervising process")?;
         Ok(Self { process, orders: pipe::Sender::from_owned_fd(writer.into())? })
     }
 

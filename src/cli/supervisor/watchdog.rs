@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, ErrorKind},
     os::{fd::RawFd, unix::process::CommandExt},
+    path::PathBuf,
     process::{Command, ExitCode},
     sync::mpsc::{Receiver, SyncSender, sync_channel},
     thread,
@@ -32,6 +33,9 @@ pub struct Supervise {
     orders: RawFd,
     notice_ms: u64,
     job: i32,
+    /// A folder to remove once the command has ended.
+    #[arg(long)]
+    remove: Option<PathBuf>,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -44,6 +48,12 @@ enum Event {
 
 impl Supervise {
     pub fn run(self) -> Result<ExitCode> {
+        let outcome = self.supervise();
+        self.remove.map(std::fs::remove_dir_all);
+        outcome
+    }
+
+    fn supervise(&self) -> Result<ExitCode> {
         let pipe = File::open(format!("/dev/fd/{}", self.orders))
             .context("this command is internal to `run` and `dev`")?;
         close(self.orders)?;

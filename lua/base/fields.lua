@@ -1,0 +1,73 @@
+-- The shard's hash, read through a cache and written once at the end. Redis does not undo a
+-- script that fails halfway; this way such a script has changed nothing.
+
+local Fields = {}
+do
+  local CHUNK = 4000 -- unpack fails near 8,000 values
+  local key, values, changed, changes
+
+  -- Reads the batch's locks, and returns the shard's and the sender's records.
+  function Fields.begin(shard_key, arguments)
+    local found = call('HMGET', shard_key, 'meta', Batch.own_field, unpack(arguments, 3))
+    -- The tables start at the size of a lone call, as growing one is dear.
+    key, values, changed, changes = shard_key, { meta = found[1], [Batch.own_field] = found[2], [''] = false }, { 0, 0, 0, 0 }, 0
+    for i = 3, #arguments do values[arguments[i]] = found[i] end
+    return found[1], found[2]
+  end
+
+  -- False if the field is absent.
+  function Fields.get(field)
+    local value = values[field]
+    if value == nil then
+      value = call('HGET', key, field)
+      values[field] = value
+    end
+    return value
+  end
+
+  function Fields.prefetch(fields)
+    if #fields == 0 then return end
+    local found = call('HMGET', key, unpack(fields, 1, min(#fields, CHUNK)))
+    for i = 1, #found do
+      if values[fields[i]] == nil then values[fields[i]] = found[i] end
+    end
+  end
+
+  -- A value of false deletes the field.
+  function Fields.set(field, value)
+    changes = changes + 1
+    values[field], changed[changes] = value, field
+  end
+
+  -- One step through the hash: the next cursor and some fields' names.
+  function Fields.scan(cursor, pattern, count)
+    local step = call('HSCAN', key, cursor, 'MATCH', pattern, 'COUNT', count)
+    local found, fields = step[2], {}
+    for i = 1, #found, 2 do
+      if values[found[i]] == nil then values[found[i]] = found[i + 1] end
+      fields[#fields + 1] = found[i]
+    end
+    return step[1], fields
+  end
+
+  -- HSET goes first, so that a full Redis fails the call before it has changed anything. The
+  -- server then sends it again as `full`, where an HDEL of nothing lets all later writes through.
+  function Fields.flush()
+    local writes, written, deletes, deleted = { 0, 0, 0, 0, 0, 0, 0, 0 }, 0, nil, 0
+    for i = 1, changes do
+      local name = changed[i]
+      local bytes = values[name]
+      if bytes then
+        writes[written + 1], writes[written + 2], written = name, bytes, written + 2
+      elseif deletes then
+        deleted = deleted + 1
+        deletes[deleted] = name
+      else
+        deletes, deleted = { name }, 1
+      end
+    end
+    if Batch.full then call('HDEL', key, '') end
+    for from = 1, written, CHUNK do call('HSET', key, unpack(writes, from, min(from + CHUNK - 1, written))) end
+    for from = 1, deleted, CHUNK do call('HDEL', key, unpack(deletes, from, min(from + CHUNK - 1, deleted))) end
+  end
+end

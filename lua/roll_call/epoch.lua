@@ -1,0 +1,56 @@
+-- An epoch begins whenever the shard may have lost data, and it begins with a pause.
+
+Epoch = {}
+do
+  local RESTORE_MARGIN = 1000000
+
+  -- Makes the full pause long enough for a server with this grace.
+  function Epoch.cover(grace)
+    local more = Meta.began + grace + Limit.MARGIN - Meta.full_pause_end
+    if more > 0 and Meta.stage ~= Stage.OPEN then
+      Meta.full_pause_end, Meta.opens_at = Meta.full_pause_end + more, Meta.opens_at + more
+    end
+  end
+
+  -- A server with very many leases keeps the shard paused until it has written them all back.
+  function Epoch.prolong_pause()
+    Meta.opens_at = max(Meta.opens_at, Meta.contact + RESTORE_MARGIN)
+  end
+
+  function Epoch.open()
+    if not Migration.finish() then return end
+    Meta.stage, Meta.is_complete, Meta.last_old_token = Stage.OPEN, true, Meta.last_token
+    Roster.hurry()
+  end
+
+  function Epoch.begin(history, cause)
+    -- A silence loses no data here, so it makes nobody missing.
+    Meta.has_lost_data = cause ~= Cause.SILENCE or (Meta.has_lost_data and Meta.stage ~= Stage.OPEN)
+    if cause ~= Cause.SILENCE then
+      -- This may be another machine's clock. Shard time goes on from the latest that anyone knows.
+      now = max(Batch.raw, Meta.last_call, Batch.earliest)
+      Meta.offset = now - Batch.raw
+    end
+    -- Epochs rise, so a server can tell when a shard has gone back to an earlier one. The last term
+    -- keeps two primaries whose clocks are behind from choosing the same number.
+    Meta.epoch = max(now, Meta.epoch, Batch.epoch) + 1 + Batch.server % 1000
+    if Meta.stage ~= Stage.UNFENCED then Meta.stage = Stage.PAUSED end
+    Meta.history, Meta.cause, Meta.is_complete, Meta.awaited, Meta.pruned_at = history, cause, false, 0, 0
+    Meta.began, Meta.full_pause_end, Meta.opens_at = now, now, Meta.contact
+    Meta.sweep_cursor, Meta.next_sweep = '0', now
+    Epoch.cover(Batch.grace)
+
+    local survivors = Roster.all()
+    for _, server in ipairs(survivors) do
+      server.awaited = false
+      RollCall.expect(server, now - Meta.last_call)
+    end
+    Meta.last_call, Meta.contact_at = now, now
+    Roster.replace(survivors)
+    Roster.hurry()
+    if cause == Cause.EMPTY and Batch.is_new_redis then
+      Meta.full_pause_end = 0
+      Epoch.open()
+    end
+  end
+end

@@ -1,0 +1,18 @@
+//! Reads the files that settings name. An error names the setting and the file.
+
+use std::{fs, io, path::Path};
+
+/// The contents, less the byte order mark that some editors put in front.
+pub fn read_file(setting: &str, path: &Path) -> io::Result<Vec<u8>> {
+    let bytes = fs::read(path)
+        .map_err(|error| io::Error::other(format!("cannot read {setting} {}: {error}", path.display())))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
+}
+
+/// A password or a token, less the line's end.
+pub fn read_secret(setting: &str, path: &Path) -> io::Result<String> {
+    let text = String::from_utf8(read_file(setting, path)?).ok().filter(|text| !text.contains('\0'));
+    let text =
+        text.ok_or_else(|| io::Error::other(format!("{setting} {} must be saved as UTF-8", path.display())))?;
+    Ok(text.trim_end_matches(['\r', '\n']).into())
+}

@@ -1,0 +1,69 @@
+//! Limits on what callers may have open.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::model::{Error, Result};
+
+/// What an open stream takes, with its buffers.
+pub const STREAM_BYTES: usize = 24 << 10;
+
+/// A limit on how many of something are open at once.
+pub struct Quota {
+    what: &'static str,
+    limit: usize,
+    free: Arc<Semaphore>,
+}
+
+impl Quota {
+    pub fn new(what: &'static str, limit: usize) -> Self {
+        Self { what, limit, free: Arc::new(Semaphore::new(limit)) }
+    }
+
+    pub fn take(&self) -> Result<OwnedSemaphorePermit> {
+        self.take_many(1)
+    }
+
+    pub fn take_many(&self, count: u32) -> Result<OwnedSemaphorePermit> {
+        self.free.clone().try_acquire_many_owned(count).map_err(|_| Error::over_limit(self.what, self.limit))
+    }
+
+    pub async fn all_free(&self) {
+        let _ = self.free.acquire_many(self.limit as u32).await;
+    }
+}
+
+/// The memory that new work may take. It is measured now and then, and in between each call is
+/// charged what it will roughly need, so that a burst cannot overshoot.
+pub struct Memory {
+    room: AtomicUsize,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { room: usize::MAX.into() }
+    }
+}
+
+impl Memory {
+    pub fn set_room(&self, bytes: usize) {
+        self.room.store(bytes, Relaxed);
+    }
+
+    pub fn room(&self) -> usize {
+        self.room.load(Relaxed)
+    }
+
+    pub fn charge(&self, bytes: usize) -> Result<()> {
+        let charged = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes));
+        charged.map(drop).map_err(|_| Error::Overloaded("the server is near its --max-memory".into()))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.charge(1)
+    }
+}

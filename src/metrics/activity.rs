@@ -1,0 +1,236 @@
+//! What the callers have been doing lately: for `top`, for the log, and by name prefix.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::spans;
+use crate::model::{Details, Holder, Name};
+
+pub const INTERVAL: Duration = Duration::from_secs(5);
+const INTERVALS: usize = 60;
+const MINUTE: Duration = Duration::from_secs(60);
+const MINUTES: usize = 30;
+const NAMES_PER_MINUTE: usize = 64;
+/// After this many lines at once, the log gets one for each `LOG_SPACING`.
+const LOG_BURST: u32 = 10;
+const LOG_SPACING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Interval {
+    pub grants: u64,
+    pub waits: u64,
+    pub waited: Duration,
+}
+
+/// A lock that callers have waited for, or been refused.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct HotLock {
+    pub name: String,
+    pub waits: u64,
+    pub waited: Duration,
+    /// In its worst minute, and how many minutes ago that was.
+    pub peak: Duration,
+    pub minutes_ago: u32,
+}
+
+impl Interval {
+    pub fn add(&mut self, other: &Self) {
+        self.grants = self.grants.saturating_add(other.grants);
+        (self.waits, self.waited) =
+            (self.waits.saturating_add(other.waits), self.waited.saturating_add(other.waited));
+    }
+}
+
+impl HotLock {
+    pub fn add(&mut self, other: &Self) {
+        (self.waits, self.waited) =
+            (self.waits.saturating_add(other.waits), self.waited.saturating_add(other.waited));
+        if other.peak > self.peak {
+            (self.peak, self.minutes_ago) = (other.peak, other.minutes_ago);
+        }
+    }
+}
+
+/// The last few periods of one length, newest last.
+struct Ring<T> {
+    periods: VecDeque<T>,
+    length: Duration,
+    ends: Instant,
+}
+
+impl<T: Default> Ring<T> {
+    fn new(length: Duration, count: usize) -> Self {
+        Self { periods: (0..count).map(|_| T::default()).collect(), length, ends: Instant::now() + length }
+    }
+
+    fn current(&mut self, now: Instant) -> &mut T {
+        if now >= self.ends {
+            let passed = 1 + ((now - self.ends).as_millis() / self.length.as_millis()) as u32;
+            for _ in 0..self.periods.len().min(passed as usize) {
+                self.periods.pop_front();
+                self.periods.push_back(T::default());
+            }
+            self.ends += self.length * passed;
+        }
+        let last = self.periods.len() - 1;
+        &mut self.periods[last]
+    }
+}
+
+/// Which waits and holds deserve a line, and which prefixes a series of their own.
+#[derive(Clone)]
+pub struct Interests {
+    pub slow_wait: Duration,
+    pub long_hold: Duration,
+    pub prefixes: Vec<String>,
+}
+
+impl Default for Interests {
+    fn default() -> Self {
+        Self { slow_wait: Duration::MAX, long_hold: Duration::MAX, prefixes: Vec::new() }
+    }
+}
+
+type ByPrefix<M> = Family<[(&'static str, String); 1], M, fn() -> M>;
+
+struct Prefix {
+    text: String,
+    grants: Counter,
+    waits: Histogram,
+    holds: Histogram,
+}
+
+pub struct Activity {
+    interests: Interests,
+    /// Longest first.
+    prefixes: Vec<Prefix>,
+    pub(super) wait_seconds: Histogram,
+    pub(super) hold_seconds: Histogram,
+    pub(super) prefix_grants: ByPrefix<Counter>,
+    pub(super) prefix_wait_seconds: ByPrefix<Histogram>,
+    pub(super) prefix_hold_seconds: ByPrefix<Histogram>,
+    intervals: Mutex<Ring<Interval>>,
+    minutes: Mutex<Ring<HashMap<Name, (u64, Duration)>>>,
+    /// When the log's allowance is whole again.
+    log_rested_at: Mutex<Instant>,
+}
+
+impl Activity {
+    pub fn new(interests: Interests) -> Self {
+        let prefix_grants: ByPrefix<Counter> = Family::new_with_constructor(Counter::default);
+        let [prefix_wait_seconds, prefix_hold_seconds]: [ByPrefix<Histogram>; 2] =
+            [(); 2].map(|()| Family::new_with_constructor(spans as _));
+        let prefix = |text: &String| {
+            let labels = [("prefix", text.clone())];
+            Prefix {
+                text: text.clone(),
+                grants: prefix_grants.get_or_create_owned(&labels),
+                waits: prefix_wait_seconds.get_or_create_owned(&labels),
+                holds: prefix_hold_seconds.get_or_create_owned(&labels),
+            }
+        };
+        let mut prefixes: Vec<_> = interests.prefixes.iter().map(prefix).collect();
+        prefixes.sort_by_key(|prefix| std::cmp::Reverse(prefix.text.len()));
+        Self {
+            interests,
+            prefixes,
+            wait_seconds: spans(),
+            hold_seconds: spans(),
+            prefix_grants,
+            prefix_wait_seconds,
+            prefix_hold_seconds,
+            intervals: Ring::new(INTERVAL, INTERVALS).into(),
+            minutes: Ring::new(MINUTE, MINUTES).into(),
+            log_rested_at: Instant::now().into(),
+        }
+    }
+
+    fn prefix_of(&self, name: &Name) -> Option<&Prefix> {
+        self.prefixes.iter().find(|prefix| name.as_str().starts_with(&prefix.text))
+    }
+
+    /// Whether the log may have one more line that callers can cause.
+    pub fn may_log(&self, now: Instant) -> bool {
+        let mut rested_at = self.log_rested_at.lock();
+        let may_log = *rested_at - now < LOG_SPACING * LOG_BURST;
+        if may_log {
+            *rested_at = now.max(*rested_at) + LOG_SPACING;
+        }
+        may_log
+    }
+
+    pub fn granted(&self, name: &Name, now: Instant) {
+        self.intervals.lock().current(now).grants += 1;
+        self.prefix_of(name).map(|prefix| prefix.grants.inc());
+    }
+
+    /// `holder` is the last that stood in the way.
+    pub fn waited(&self, name: &Name, holder: Option<&Holder>, waited: Duration, now: Instant) {
+        let histograms =
+            self.prefix_of(name).map(|prefix| &prefix.waits).into_iter().chain([&self.wait_seconds]);
+        histograms.for_each(|histogram| histogram.observe(waited.as_secs_f64()));
+        self.intervals.lock().current(now).add(&Interval { grants: 0, waits: 1, waited });
+        self.contended(name, waited, now);
+        if waited >= self.interests.slow_wait && self.may_log(now) {
+            let (lock, holder) = (name.as_str(), holder.map(|holder| holder.details.owner()));
+            warn!(lock, holder, seconds = waited.as_secs_f32(), "a slow wait");
+        }
+    }
+
+    /// Once a minute's table is full, a newcomer takes the place of the mildest.
+    pub fn contended(&self, name: &Name, waited: Duration, now: Instant) {
+        let mut minutes = self.minutes.lock();
+        let names = minutes.current(now);
+        if names.len() >= NAMES_PER_MINUTE && !names.contains_key(name) {
+            let mildest = names
+                .iter()
+                .min_by_key(|(_, (waits, waited))| (*waited, *waits))
+                .map(|(name, _)| name.clone());
+            mildest.map(|name| names.remove(&name));
+        }
+        let (waits, total) = names.entry(name.clone()).or_default();
+        (*waits, *total) = (*waits + 1, total.saturating_add(waited));
+    }
+
+    pub fn is_long_hold(&self, held: Duration) -> bool {
+        held >= self.interests.long_hold
+    }
+
+    pub fn still_held(&self, name: &Name, holder: &Details, held: Duration, now: Instant) {
+        if self.may_log(now) {
+            warn!(lock = name.as_str(), holder = holder.owner(), seconds = held.as_secs_f32(), "a long hold");
+        }
+    }
+
+    /// `details` are given unless the hold has had its line.
+    pub fn released(&self, name: &Name, details: Option<&Bytes>, held: Duration, now: Instant) {
+        let histograms =
+            self.prefix_of(name).map(|prefix| &prefix.holds).into_iter().chain([&self.hold_seconds]);
+        histograms.for_each(|histogram| histogram.observe(held.as_secs_f64()));
+        if let Some(details) = details.filter(|_| self.is_long_hold(held)) {
+            self.still_held(name, &Details(details.clone()), held, now);
+        }
+    }
+
+    /// The intervals that have ended, and the locks that were contended.
+    pub fn look_back(&self, now: Instant, is_shown: impl Fn(&Name) -> bool) -> (Vec<Interval>, Vec<HotLock>) {
+        let (mut intervals, mut minutes, mut hot) =
+            (self.intervals.lock(), self.minutes.lock(), HashMap::<_, HotLock>::default());
+        intervals.current(now);
+        minutes.current(now);
+        for (names, minutes_ago) in minutes.periods.iter().rev().zip(0..) {
+            for (name, &(waits, waited)) in names.iter().filter(|(name, _)| is_shown(name)) {
+                let lock = HotLock { name: name.as_str().into(), waits, waited, peak: waited, minutes_ago };
+                hot.entry(name).and_modify(|known| known.add(&lock)).or_insert(lock);
+            }
+        }
+        (intervals.periods.iter().take(INTERVALS - 1).copied().collect(), hot.into_values().collect())
+    }
+}

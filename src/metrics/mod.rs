@@ -1,0 +1,121 @@
+//! What the server counts. No label ever holds a caller's text.
+
+mod activity;
+
+use std::sync::atomic::AtomicU64;
+
+pub use activity::{Activity, HotLock, INTERVAL, Interests, Interval};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+pub struct Metrics {
+    pub calls: Family<Labels<2>, Counter>,
+    pub call_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    pub activity: Activity,
+    pub pause_remaining_seconds: Gauge<f64, AtomicU64>,
+    pub missing_servers: Gauge,
+    pub batch_size: Histogram,
+    pub round_trip_seconds: Histogram,
+    pub leases: Gauge,
+    pub waiters: Gauge,
+    pub watchers: Gauge,
+    pub connections: Gauge,
+    pub shards: Family<Labels<1>, Gauge>,
+    pub expired_leases: Counter,
+    pub restored_leases: Counter,
+    pub lost_leases: Counter,
+    pub redis_errors: Counter,
+    pub pauses: Family<Labels<1>, Counter>,
+}
+
+/// From 100 µs to about two minutes.
+fn latencies() -> Histogram {
+    Histogram::new(exponential_buckets(0.0001, 2.0, 21))
+}
+
+/// From 1 ms to about four hours.
+fn spans() -> Histogram {
+    Histogram::new(exponential_buckets(0.001, 3.0, 16))
+}
+
+impl Metrics {
+    pub fn new(interests: Interests) -> Self {
+        Self {
+            calls: Family::default(),
+            call_seconds: Family::new_with_constructor(latencies),
+            activity: Activity::new(interests),
+            pause_remaining_seconds: Gauge::default(),
+            missing_servers: Gauge::default(),
+            batch_size: Histogram::new(exponential_buckets(1.0, 2.0, 10)),
+            round_trip_seconds: latencies(),
+            leases: Gauge::default(),
+            waiters: Gauge::default(),
+            watchers: Gauge::default(),
+            connections: Gauge::default(),
+            shards: Family::default(),
+            expired_leases: Counter::default(),
+            restored_leases: Counter::default(),
+            lost_leases: Counter::default(),
+            redis_errors: Counter::default(),
+            pauses: Family::default(),
+        }
+    }
+
+    pub fn registry(&self) -> Registry {
+        let mut registry = Registry::with_prefix("lockside");
+        macro_rules! register {
+            ($($($field:ident).+ as $name:literal: $help:literal;)*) => {
+                $(registry.register($name, $help, self$(.$field)+.clone());)*
+            };
+        }
+        register! {
+            calls as "calls": "Calls that have ended";
+            call_seconds as "call_duration_seconds": "How long calls took, waiting included";
+            activity.wait_seconds as "wait_duration_seconds": "How long acquires that had to wait did so";
+            activity.hold_seconds as "hold_duration_seconds": "Time from grant to release";
+            activity.prefix_grants as "prefix_grants": "Grants, by --metrics-prefix";
+            activity.prefix_wait_seconds as "prefix_wait_duration_seconds": "Waits, by --metrics-prefix";
+            activity.prefix_hold_seconds as "prefix_hold_duration_seconds": "Holds, by --metrics-prefix";
+            pause_remaining_seconds as "pause_remaining_seconds": "The most that is left of a pause or a wait for missing servers";
+            missing_servers as "missing_servers": "Servers with long leases that missed a pause";
+            batch_size as "batch_size": "Operations in one script call";
+            round_trip_seconds as "redis_round_trip_seconds": "How long script calls took";
+            leases as "leases": "Leases that this server remembers";
+            waiters as "waiters": "Acquires that are prepared to wait";
+            watchers as "watchers": "Open Watch streams";
+            connections as "connections": "Open gRPC connections";
+            shards as "shards": "Shards by state";
+            expired_leases as "expired_leases": "Leases that ran out without a release";
+            restored_leases as "restored_leases": "Leases carried into a new epoch";
+            lost_leases as "lost_leases": "Leases that could not be restored in time";
+            redis_errors as "redis_errors": "Batches that got no usable answer";
+            pauses as "pauses": "Pauses of a shard after a possible loss of data";
+        }
+        registry
+    }
+}
+
+/// Counts one in a gauge for as long as it lives.
+pub struct Counted(Gauge);
+
+impl Counted {
+    pub fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

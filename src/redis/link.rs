@@ -1,0 +1,168 @@
+//! Gets a round of batches to a shard's vouched primary, and their replies back.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use redis::{ErrorKind, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
+use tokio::time::Instant;
+
+use super::{Address, Node, Route, Trouble, View};
+use crate::script::{Batch, Reply, SCRIPT};
+
+/// Redirections and ways to call the script that one round may go through.
+const MAX_TRIES: usize = 6;
+
+/// Why a round has no reply that counts.
+#[derive(Debug)]
+pub enum Undelivered {
+    /// Redis may have run it, or may yet.
+    Lost { trouble: Trouble, timed_out: bool },
+    /// The script raised an error outside any operation, or its reply makes no sense.
+    Broken(String),
+}
+
+impl From<Trouble> for Undelivered {
+    fn from(trouble: Trouble) -> Self {
+        Self::Lost { trouble, timed_out: false }
+    }
+}
+
+#[derive(Default)]
+struct Manner {
+    /// A slot is on its way to this node.
+    asking: bool,
+    is_full: bool,
+    with_source: bool,
+}
+
+/// The replies to the first batches, at least one.
+pub async fn deliver(
+    view: &Mutex<View>,
+    shard: usize,
+    owner: &Route,
+    key: &str,
+    batches: &[Batch],
+) -> Result<Vec<Reply>, Undelivered> {
+    let (mut target, mut manner) = (owner.clone(), Manner::default());
+    for _ in 0..MAX_TRIES {
+        let node = &target.node;
+        let uses_function = node.has_functions.load(Relaxed);
+        let error = match call(node, key, batches, &manner, uses_function).await {
+            Ok(replies) => return accept(&view.lock(), shard, owner, &target, &replies),
+            Err(error) => error,
+        };
+        let text = error.to_string();
+        if let Some(next) = redirection(&view.lock(), &error, &target) {
+            // The batches say when the primary was vouched for, which must hold for this one too.
+            if next.vouched_at < owner.vouched_at {
+                break;
+            }
+            (target, manner.asking) = (next, error.kind() == ErrorKind::Server(ServerErrorKind::Ask));
+        } else if uses_function && text.contains("Function not found") {
+            match node.query::<Value>(&["FUNCTION", "LOAD", "REPLACE", &SCRIPT.library]).await {
+                Err(error) if is_turned_down(&error) => node.has_functions.store(false, Relaxed),
+                Err(error) if error.code() != Some("OOM") => return Err(lost(node, error)),
+                Err(_) => node.has_functions.store(false, Relaxed),
+                Ok(_) => {}
+            }
+        } else if uses_function && is_turned_down(&error) {
+            node.has_functions.store(false, Relaxed);
+        } else if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) {
+            manner.with_source = true;
+        } else if !manner.is_full && text.contains("used memory >") {
+            manner.is_full = true;
+        } else {
+            return Err(lost(node, error));
+        }
+    }
+    Err(Trouble::SlotInDoubt.into())
+}
+
+/// Redis 6.2 has no Functions, and an ACL may forbid them. EVAL does the same at a higher cost.
+fn is_turned_down(error: &RedisError) -> bool {
+    error.code() == Some("NOPERM") || error.to_string().contains("unknown command")
+}
+
+fn lost(node: &Node, error: RedisError) -> Undelivered {
+    let (timed_out, text) = (error.is_timeout(), error.to_string());
+    let is_from_script =
+        ["user_script:", "user_function:", "WRONGTYPE"].iter().any(|mark| text.contains(mark));
+    match Trouble::at(&node.address, error) {
+        Trouble::Unreachable(..) | Trouble::Refuses(..) if is_from_script => {
+            Undelivered::Broken(SCRIPT.locate(&text))
+        }
+        trouble => Undelivered::Lost { trouble, timed_out },
+    }
+}
+
+/// Fails only if the first batch does.
+async fn call(
+    node: &Node,
+    key: &str,
+    batches: &[Batch],
+    manner: &Manner,
+    uses_function: bool,
+) -> RedisResult<Vec<Value>> {
+    let variant = if manner.is_full { &SCRIPT.when_full } else { &SCRIPT.usual };
+    let mut commands = Pipeline::with_capacity(batches.len());
+    for (i, batch) in batches.iter().enumerate() {
+        if manner.asking {
+            commands.cmd("ASKING");
+        }
+        let (verb, script) = match uses_function {
+            true => ("FCALL", &variant.function),
+            false if manner.with_source && i == 0 => ("EVAL", &variant.source),
+            false => ("EVALSHA", &variant.sha),
+        };
+        let mut command =
+            redis::Cmd::with_capacity(4 + batch.arguments().len(), 128 + script.len() + batch.size());
+        command.arg(verb).arg(script).arg("1").arg(key);
+        batch.arguments().for_each(|argument| _ = command.arg(argument));
+        commands.add_command(command);
+    }
+    let mut values = node.send(&commands).await?;
+    values.retain(|value| *value != Value::Okay);
+    match values.iter().position(|value| matches!(value, Value::ServerError(_))) {
+        Some(0) => values.swap_remove(0).extract_error().map(|value| vec![value]),
+        failed => {
+            values.truncate(failed.unwrap_or(values.len()));
+            Ok(values)
+        }
+    }
+}
+
+fn redirection(view: &View, error: &RedisError, from: &Route) -> Option<Route> {
+    let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
+    let host = match (host, &from.node.address) {
+        ("", Address::Tcp(same_host, _)) => same_host,
+        _ => host.trim_matches(['[', ']']),
+    };
+    view.primary_at(&Address::Tcp(host.into(), port.parse().ok()?), Instant::now()).cloned()
+}
+
+/// A reply counts only if its sender is still vouched for now that it has arrived.
+fn accept(
+    view: &View,
+    shard: usize,
+    owner: &Route,
+    target: &Route,
+    values: &[Value],
+) -> Result<Vec<Reply>, Undelivered> {
+    let parse = |value: &Value| match value {
+        Value::BulkString(bytes) => Reply::parse(bytes),
+        _ => None,
+    };
+    let replies = values.iter().map(parse).collect::<Option<Vec<_>>>().filter(|replies| !replies.is_empty());
+    let replies =
+        replies.ok_or_else(|| Undelivered::Broken("Redis sent a reply that is not the script's".into()))?;
+    if let Reply::Refused(why) = replies[0] {
+        target.node.reconnect();
+        return Err(Trouble::WrongNode(target.node.address.clone(), why).into());
+    }
+    let now = Instant::now();
+    let is_owner = |route: &Route| view.route(shard, now).is_some_and(|named| named.same_primary(route));
+    if is_owner(target) || is_owner(owner) && view.primary_at(&target.node.address, now).is_some() {
+        return Ok(replies);
+    }
+    Err(view.trouble().into())
+}

@@ -1,0 +1,150 @@
+//! Why Redis cannot be used, in words for whoever runs the server.
+
+use redis::{ErrorKind, RedisError};
+
+use super::Address;
+use crate::script::WrongNode;
+
+/// All that Lockside needs of a Redis user.
+pub const ACL_RULES: &str = "~lockside:* &lockside:* +eval +evalsha +info +time +hget +hmget +hset \
+    +hdel +hscan +publish +subscribe +ping +select +asking +cluster|nodes";
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error("cannot reach Redis at {0}: {1}{hint}", hint = hint_for(.1))]
+    Unreachable(Address, RedisError),
+    #[error("Redis at {0} answers {1}: {2}")]
+    Refuses(Address, &'static str, &'static str),
+    #[error("Redis at {0} takes no more connections: raise its maxclients, or close some")]
+    NoRoom(Address),
+    #[error("Redis at {0} refused the login: check the user and password (Sentinels have their own flags)")]
+    Login(Address),
+    #[error("Redis at {0} has no such database: check the number at the end of --redis")]
+    Database(Address),
+    #[error(
+        "Redis at {0} forbids {1}, which Lockside needs. Allow it with this line, less the ~ or & pattern \
+         if the user has all keys or channels: ACL SETUSER <user> {ACL_RULES}"
+    )]
+    Forbidden(Address, String),
+    #[error(
+        "Redis at {0} cannot keep locks safe: {1}, so a restart or a failover would go unnoticed. \
+         Use Redis 6.2 or later, or Valkey; docs/redis.md lists the services that work"
+    )]
+    Unfit(Address, &'static str),
+    #[error(
+        "Redis at {0} is a replica. If no failover is under way, give --redis the primary's address, \
+         or a redis+sentinel:// URL"
+    )]
+    Replica(Address),
+    #[error("Redis at {0}: {1}")]
+    WrongNode(Address, WrongNode),
+    #[error("{0} is a Sentinel: use redis+sentinel://{0}/PRIMARY-NAME")]
+    IsSentinel(Address),
+    #[error("the Sentinel at {0} knows no primary of that name: check the name at the end of --redis")]
+    UnknownPrimary(Address),
+    #[error("TLS to Redis at {0} failed ({1}): {2}")]
+    Tls(Address, RedisError, &'static str),
+    #[error("Redis at {0} is not in Cluster mode, so --redis takes one address only")]
+    NotCluster(Address),
+    #[error("no poll has named a primary in time")]
+    NotVouchedFor,
+    #[error("the Cluster's nodes disagree on who has a slot")]
+    SlotInDoubt,
+    #[error("Redis keeps losing the locks' data, or answers too late")]
+    Unsteady,
+    #[error(
+        "no majority of the {voters} {kind} agrees on a primary{}. If some are gone for good, remove them \
+         with SENTINEL RESET or CLUSTER FORGET",
+        .cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default()
+    )]
+    NoMajority { voters: usize, kind: &'static str, cause: Option<Box<Trouble>> },
+}
+
+/// What to look for in an error's text, and the remedy.
+const REFUSALS: [(&str, &str); 7] = [
+    ("MISCONF", "it cannot save to its disk, and takes no writes until it can. See its log"),
+    (
+        "NOREPLICAS",
+        "it takes no writes until min-replicas-to-write replicas are in step. Start one, or lower that",
+    ),
+    ("CLUSTERDOWN", "some slot has no primary. Bring one back, or set cluster-require-full-coverage no"),
+    ("LOADING", "it is still reading its data"),
+    ("BUSY", "another program's script is holding it up. SCRIPT KILL ends that"),
+    ("READONLY", "it has become a replica"),
+    ("MASTERDOWN", "it is a replica without a primary"),
+];
+
+const TLS_FAILURES: [(&str, &str); 7] = [
+    ("not valid for name", "its certificate is for another name; use that name in --redis"),
+    ("xpired", "its certificate has expired, or this host's clock is wrong"),
+    (
+        "invalid peer certificate",
+        "its certificate is not trusted; give its CA, or the certificate itself, as --redis-ca",
+    ),
+    ("CertificateRequired", "it wants a client certificate; give --redis-cert and --redis-key"),
+    ("fatal alert", "it turned the connection down; check --redis-cert against its tls-ca-cert-file"),
+    ("corrupt message", "it does not speak TLS on this port; use redis://, or its tls-port"),
+    ("TLS handshake", "if it does not speak TLS on this port, use redis://, or its tls-port"),
+];
+
+fn hint_for(error: &RedisError) -> &'static str {
+    match error.to_string() {
+        text if text.contains("lookup address") => {
+            ". Its name does not resolve, so nobody can tell where it leads now"
+        }
+        _ if error.is_connection_dropped() && !error.is_connection_refusal() => {
+            ". It hung up: if it expects TLS use rediss://, and if it wants a client certificate give --redis-cert"
+        }
+        _ => "",
+    }
+}
+
+impl Trouble {
+    pub fn at(address: &Address, error: RedisError) -> Self {
+        let (address, text) = (address.clone(), error.to_string());
+        let is_in_error = |(mark, _): &&(&str, &str)| error.code() == Some(mark) || text.contains(mark);
+        if let Some((code, remedy)) = REFUSALS.iter().find(is_in_error) {
+            return Self::Refuses(address, code, remedy);
+        }
+        if let Some((_, remedy)) = TLS_FAILURES.iter().find(is_in_error) {
+            return Self::Tls(address, error, remedy);
+        }
+        match error.code() {
+            _ if text.contains("max number of clients") => Self::NoRoom(address),
+            _ if error.kind() == ErrorKind::AuthenticationFailed => Self::Login(address),
+            Some("NOAUTH" | "WRONGPASS") => Self::Login(address),
+            _ if text.contains("NOAUTH") => Self::Login(address),
+            _ if text.contains("DB index is out of range") || text.contains("SELECT is not allowed") => {
+                Self::Database(address)
+            }
+            _ if text.contains("no permissions") || text.contains("unknown command") => {
+                // Redis quotes the command, in one of two ways.
+                let command = text.split(['\'', '`']).nth(1).unwrap_or("a key or channel");
+                Self::Forbidden(address, command.to_uppercase())
+            }
+            _ if text.contains("No such master") => Self::UnknownPrimary(address),
+            _ => Self::Unreachable(address, error),
+        }
+    }
+
+    /// Whether it will last until somebody changes a setting.
+    pub fn needs_operator(&self) -> bool {
+        match self {
+            // A Redis that is stalled or full looks the same as one without TLS.
+            Self::Tls(_, _, remedy) => !remedy.contains("speak TLS"),
+            Self::Login(_) | Self::Database(_) | Self::Forbidden(..) | Self::Unfit(..) => true,
+            Self::IsSentinel(_) | Self::UnknownPrimary(_) | Self::NotCluster(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The same for all troubles that have one cause, at whichever node.
+    pub fn cause(&self) -> (std::mem::Discriminant<Self>, &'static str) {
+        let detail = match self {
+            Self::Refuses(_, detail, _) | Self::Tls(_, _, detail) => detail,
+            Self::WrongNode(_, WrongNode::NewerFormat) => "format",
+            _ => "",
+        };
+        (std::mem::discriminant(self), detail)
+    }
+}

@@ -1,0 +1,54 @@
+//! Keeps the server within `--max-memory`, and gives memory back when the load has gone.
+
+use std::{fs, path::Path, sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+use tracing::warn;
+
+use crate::lock::Locks;
+
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+const BUSY_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The lowest limit of this process's control group and those above it, in version 2 or 1.
+pub fn container_limit() -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let files = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", path] => Some(("/sys/fs/cgroup", path, "memory.max")),
+        [_, "memory", path] => Some(("/sys/fs/cgroup/memory", path, "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let limits = files.flat_map(|(root, path, file)| {
+        let limit = move |group: &Path| {
+            fs::read_to_string(format!("{root}{}/{file}", group.display())).ok()?.trim().parse().ok()
+        };
+        Path::new(path).ancestors().filter_map(limit)
+    });
+    limits.min()
+}
+
+/// New work stops at seven tenths of `limit`. The rest is for renewals, write-back and replies.
+pub async fn watch(locks: Arc<Locks>, limit: Option<u64>) {
+    let budget = limit.map_or(usize::MAX, |limit| (limit / 10 * 7) as usize);
+    let (mut granted, mut had_room) = (0, true);
+    loop {
+        let is_busy = limit.is_some() && locks.memory.room() != granted;
+        if !is_busy || !had_room {
+            // The allocator would keep freed pages until it is next busy.
+            mimalloc::collect(true);
+        }
+        let used = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+        granted = budget.saturating_sub(used);
+        locks.memory.set_room(granted);
+        let has_room = granted > budget / 16;
+        if std::mem::replace(&mut had_room, has_room) != has_room {
+            locks.store.set_has_room(has_room);
+            if !has_room && locks.metrics.activity.may_log(tokio::time::Instant::now()) {
+                warn!(
+                    "the server is near its --max-memory, so new work may get OVERLOADED; holders can renew"
+                );
+            }
+        }
+        sleep(if is_busy { BUSY_INTERVAL } else { IDLE_INTERVAL }).await;
+    }
+}

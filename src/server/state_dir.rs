@@ -1,0 +1,206 @@
+//! The state folder. Each running server has one numbered slot in it: a file that it keeps locked,
+//! and its journal. A server that starts takes the first free slot, and so succeeds whoever had it.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, bail};
+use bytes::{Buf, BufMut};
+use nix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tracing::warn;
+
+use crate::{
+    shard::Inheritance,
+    store::{State, StateFile},
+};
+
+const FORMAT_VERSION: u32 = 1;
+const MOST_SLOTS: usize = 4096;
+const CHECKSUM_BYTES: usize = 8;
+/// A file is rewritten when it has grown by its own size and this.
+const SLACK_BYTES: u64 = 1 << 20;
+
+/// The first frame. The others have journal entries, and an empty one marks a clean stop.
+#[derive(Clone, Deserialize, Serialize)]
+struct Header {
+    version: u32,
+    boot: Option<String>,
+    /// The device and inode, which a copy of the folder does not share.
+    file: (u64, u64),
+    /// When the server started, on both clocks.
+    monotonic: Duration,
+    wall: SystemTime,
+}
+
+struct Slot {
+    path: PathBuf,
+    header: Header,
+    /// `None` before the first rewrite, and after a failure.
+    file: Option<File>,
+    size: u64,
+    rewritten_size: u64,
+    _lock: File,
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Whoever can read a lease's record can release it.
+fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    options
+}
+
+/// `key` tells this Redis and namespace from others.
+pub fn open(dir: &Path, key: &str) -> Result<State> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let stem = hex::encode(&Sha256::digest(key)[..8]);
+    for number in 0..MOST_SLOTS {
+        let path = dir.join(format!("{stem}-{number}.state"));
+        let lock = match private().create(true).open(path.with_extension("lock")) {
+            // Another user's server has, or had, this slot.
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && path.with_extension("lock").exists() =>
+            {
+                continue;
+            }
+            lock => lock?,
+        };
+        match lock.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => continue,
+            locked => locked.context("its file system has no locks")?,
+        }
+        let header = Header {
+            version: FORMAT_VERSION,
+            boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
+            file: (0, 0),
+            monotonic: clock_gettime(ClockId::CLOCK_MONOTONIC)?.into(),
+            wall: SystemTime::now(),
+        };
+        let inheritance = read(&path, &header).unwrap_or_else(|error| {
+            warn!("the state file {} is damaged ({error}), so it is ignored and replaced", path.display());
+            None
+        });
+        let slot = Slot { path, header, file: None, size: 0, rewritten_size: 0, _lock: lock };
+        return Ok(State { file: Box::new(slot), inheritance });
+    }
+    bail!("{MOST_SLOTS} servers are using it already")
+}
+
+fn frame(payload: &[u8]) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(4 + CHECKSUM_BYTES + payload.len());
+    frame.put_u32_le(payload.len() as u32);
+    frame.put_slice(&Sha256::digest(payload)[..CHECKSUM_BYTES]);
+    frame.put_slice(payload);
+    frame
+}
+
+fn take_frame<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = bytes.try_get_u32_le().ok()? as usize;
+    let (checksum, payload) = (bytes.split_off(..CHECKSUM_BYTES)?, bytes.split_off(..length)?);
+    (Sha256::digest(payload)[..CHECKSUM_BYTES] == *checksum).then_some(payload)
+}
+
+fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
+    // Opened for writing too: a server that could not write could not have disowned it either.
+    let file = match OpenOptions::new().read(true).write(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file?,
+    };
+    let bytes = fs::read(path)?;
+    let mut rest = &bytes[..];
+    let header = take_frame(&mut rest).and_then(|header| serde_json::from_slice::<Header>(header).ok());
+    let header = header
+        .filter(|header| header.version == FORMAT_VERSION)
+        .context("its header is not one of this release")?;
+    let is_same_boot = header.boot.is_some() && header.boot == now.boot;
+    let (mut entries, mut stopped_cleanly) = (Vec::new(), false);
+    while !rest.is_empty() {
+        let Some(payload) = take_frame(&mut rest) else {
+            // A power cut tears the end of the file. What comes before still makes things safer.
+            if is_same_boot {
+                bail!("a checksum is wrong");
+            }
+            warn!("the state file {} is damaged at its end, so it counts only as a witness", path.display());
+            stopped_cleanly = false;
+            break;
+        };
+        stopped_cleanly = payload.is_empty();
+        entries.extend_from_slice(payload);
+    }
+    let age = match is_same_boot {
+        true => now.monotonic.saturating_sub(header.monotonic),
+        false => now.wall.duration_since(header.wall).unwrap_or_default(),
+    };
+    // Having its lock shows that the server has stopped only if this is the very file that it had,
+    // and not one in a clone of the machine or the folder.
+    let is_whole = stopped_cleanly || is_same_boot && header.file == identity(&file)?;
+    Ok(Some(Inheritance::read(&entries, age, is_whole).context("an entry is malformed")?))
+}
+
+impl Slot {
+    /// A file that lacks a confirmed lease must not be left to speak for this server.
+    fn disown(&mut self, error: &io::Error) {
+        warn!("cannot write the state file {}: {error}. The server goes on without one", self.path.display());
+        self.file.take().map(|file| file.set_len(0));
+        let _ = fs::remove_file(&self.path);
+    }
+
+    fn replace(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) -> io::Result<()> {
+        let draft = self.path.with_extension("new");
+        let _ = fs::remove_file(&draft);
+        let mut file = private().create_new(true).open(&draft)?;
+        let header = serde_json::to_vec(&Header { file: identity(&file)?, ..self.header.clone() })?;
+        let mut outcome = file.write_all(&frame(&header));
+        write(&mut |entries| {
+            if outcome.is_ok() && !entries.is_empty() {
+                outcome = file.write_all(&frame(entries));
+            }
+        });
+        outcome.and_then(|()| file.sync_data())?;
+        fs::rename(&draft, &self.path)?;
+        self.path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())?;
+        self.rewritten_size = file.metadata()?.len();
+        (self.size, self.file) = (self.rewritten_size, Some(file));
+        Ok(())
+    }
+}
+
+impl StateFile for Slot {
+    fn append(&mut self, entries: &[u8], sync: bool) {
+        let Some(file) = &mut self.file else { return };
+        self.size += entries.len() as u64;
+        if let Err(error) =
+            file.write_all(&frame(entries)).and_then(|()| if sync { file.sync_data() } else { Ok(()) })
+        {
+            self.disown(&error);
+        }
+    }
+
+    fn wants_rewrite(&self) -> bool {
+        self.file.is_some() && self.size > 2 * self.rewritten_size + SLACK_BYTES
+    }
+
+    fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) {
+        if let Err(error) = self.replace(write) {
+            self.disown(&error);
+        }
+    }
+
+    fn close(&mut self) {
+        // The mark must not reach the disk before what it vouches for.
+        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok()) {
+            self.append(&[], true);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The condition of every shard, for health checks, metrics and the log. The log has one line when
+//! the first shard is affected and one when the last is back, not 64 of each.
+
+use std::{mem::Discriminant, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tracing::{error, info, warn};
+
+use crate::{metrics::Metrics, redis::Trouble, script::Cause, shard::Condition};
+
+pub(super) struct Board {
+    shards: Mutex<Shards>,
+    ready: watch::Sender<bool>,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Default)]
+struct Shards {
+    conditions: Vec<Condition>,
+    /// Those on which this server has been able to grant.
+    have_opened: Vec<bool>,
+    /// The causes that this outage has had a line for.
+    logged: Vec<Option<(Discriminant<Trouble>, &'static str)>>,
+    last_complaint: Option<String>,
+}
+
+impl Shards {
+    fn count(&self, wanted: Condition) -> usize {
+        self.conditions.iter().filter(|condition| **condition == wanted).count()
+    }
+}
+
+/// A cause's label in the metrics, and what it means.
+pub fn explain(cause: Cause) -> (&'static str, &'static str) {
+    match cause {
+        Cause::Empty => ("empty", "Redis has no record of these locks: it is new, or has lost its data"),
+        Cause::History => {
+            ("history", "Redis has restarted, failed over or moved a slot, and may have lost leases")
+        }
+        Cause::Rollback => ("rollback", "Redis has gone back to earlier data, without the latest leases"),
+        Cause::Silence => {
+            ("silence", "no server has used this Redis lately, so its address may have led to another")
+        }
+        Cause::Upgrade => {
+            ("upgrade", "the locks are stored as release 0.1.0 left them, and are being migrated")
+        }
+    }
+}
+
+impl Board {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        for cause in [Cause::Empty, Cause::History, Cause::Rollback, Cause::Silence, Cause::Upgrade] {
+            // A counter that starts at 0 makes the first pause visible to rate().
+            metrics.pauses.get_or_create(&[("cause", explain(cause).0)]).inc_by(0);
+        }
+        let board = Self { shards: Mutex::default(), ready: watch::Sender::new(false), metrics };
+        board.resize(1);
+        board
+    }
+
+    pub fn ready(&self) -> watch::Receiver<bool> {
+        self.ready.subscribe()
+    }
+
+    pub fn resize(&self, count: usize) {
+        let mut shards = self.shards.lock();
+        (shards.conditions, shards.have_opened) = (vec![Condition::Down; count], vec![false; count]);
+        drop(shards);
+        self.set(0, Condition::Down);
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.shards.lock().count(Condition::Down) > 0
+    }
+
+    /// Why some shard is down, if one is.
+    pub fn complaint(&self) -> Option<String> {
+        self.shards.lock().last_complaint.clone()
+    }
+
+    fn is_news(&self, cause: Option<(Discriminant<Trouble>, &'static str)>, text: &dyn ToString) -> bool {
+        let mut shards = self.shards.lock();
+        let is_news = !shards.logged.contains(&cause);
+        if is_news {
+            shards.logged.push(cause);
+            shards.last_complaint = Some(text.to_string());
+        }
+        is_news
+    }
+
+    /// One cause is one line, however often and wherever it comes up.
+    pub fn complain(&self, trouble: &Trouble) {
+        if self.is_news(Some(trouble.cause()), trouble) {
+            warn!("{trouble}. Calls get REDIS_DOWN, and the server keeps trying");
+        }
+    }
+
+    pub fn complain_of_script(&self, message: &str) {
+        if self.is_news(None, &message) {
+            error!("the script has failed, so a shard's calls get INTERNAL: {message}");
+        }
+    }
+
+    pub fn note_pause(&self, cause: Cause, left: Duration) {
+        let (label, explanation) = explain(cause);
+        self.metrics.pauses.get_or_create(&[("cause", label)]).inc();
+        if self.shards.lock().count(Condition::Paused) == 0 {
+            let seconds = left.as_secs_f64().round();
+            warn!(
+                "{explanation}. Grants pause until every server has reported, for up to {seconds} s; holders can renew"
+            );
+        }
+    }
+
+    pub fn set(&self, shard: usize, condition: Condition) {
+        let mut shards = self.shards.lock();
+        shards.conditions[shard] = condition;
+        shards.have_opened[shard] |= condition == Condition::Open;
+        let (open, down, all) =
+            (shards.count(Condition::Open), shards.count(Condition::Down), shards.conditions.len());
+        for (state, count) in [("open", open), ("paused", all - open - down), ("down", down)] {
+            self.metrics.shards.get_or_create(&[("state", state)]).set(count as i64);
+        }
+        if down == 0 && shards.last_complaint.take().is_some() {
+            shards.logged.clear();
+            info!("Redis is reachable");
+        }
+        if open == all {
+            info!("granting locks");
+        }
+        let ready = shards.have_opened.iter().all(|has| *has) && down < all;
+        self.ready.send_if_modified(|was| std::mem::replace(was, ready) != ready);
+    }
+}

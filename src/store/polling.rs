@@ -1,0 +1,47 @@
+//! Keeps asking the authority who is primary.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until};
+
+use super::Store;
+use crate::redis::{Authority, Route};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// While some shard is down, so that a new primary is found at once.
+const OUTAGE_INTERVAL: Duration = Duration::from_millis(100);
+/// Polls on request come no closer together than this.
+const MIN_GAP: Duration = Duration::from_millis(20);
+
+impl Store {
+    pub(super) fn any_route(&self) -> Option<Route> {
+        self.view.lock().any_route(Instant::now()).cloned()
+    }
+
+    /// Whether it named any primary. The shards report a failure if it comes to affect them.
+    pub(super) async fn poll(&self, authority: &mut Authority) -> bool {
+        let started = Instant::now();
+        let outcome = authority.poll(started).await;
+        let (has_named, now) = (outcome.is_ok(), Instant::now());
+        let changes = self.view.lock().learn(outcome, now);
+        for (slot, has_new_primary) in self.slots().iter().zip(changes) {
+            if slot.shard.lock().polled(started, has_new_primary, now) {
+                slot.wake.notify_one();
+            }
+        }
+        has_named
+    }
+
+    pub(super) async fn keep_polling(self: Arc<Self>, mut authority: Authority) {
+        loop {
+            let started = Instant::now();
+            let is_well = self.poll(&mut authority).await && !self.board.has_outage();
+            sleep_until(started + MIN_GAP).await;
+            tokio::select! {
+                biased;
+                () = self.poll_wanted.notified() => {}
+                () = sleep_until(started + if is_well { POLL_INTERVAL } else { OUTAGE_INTERVAL }) => {}
+            }
+        }
+    }
+}
