@@ -70,7 +70,7 @@ def test_a_block_may_choose_to_outlive_a_loss(aio):
 
 def test_a_grant_that_meets_a_cancel_is_given_back(aio, client):
     async def main():
-        task = asyncio.create_task(aio.acquire("a", ttl=600))
+        task = asyncio.create_task(aio.acquire("a", ttl=600, min_hold=600))
         await asyncio.sleep(0)
         until(lambda: holders(client, "a"))  # Blocks the loop, so the task cannot take it.
         task.cancel()

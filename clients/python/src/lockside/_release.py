@@ -69,6 +69,9 @@ class GiveBack(_Chore):
 
     def fill(self, call: PipelineCall) -> None:
         call.release.lease_id = self._hold.id
+        if not self._hold.is_released:
+            # No caller got it, so no job ran that its min_hold should keep from running again.
+            call.release.waive_min_hold = True
 
     def conclude(self, reply: PipelineReply | None, sent_at: float) -> None:
         hold = self._hold

@@ -160,10 +160,12 @@ class AcquireAllResponse(_message.Message):
     def __init__(self, leases: _Optional[_Iterable[_Union[Lease, _Mapping]]] = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
-    __slots__ = ("lease_id",)
+    __slots__ = ("lease_id", "waive_min_hold")
     LEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    WAIVE_MIN_HOLD_FIELD_NUMBER: _ClassVar[int]
     lease_id: str
-    def __init__(self, lease_id: _Optional[str] = ...) -> None: ...
+    waive_min_hold: bool
+    def __init__(self, lease_id: _Optional[str] = ..., waive_min_hold: _Optional[bool] = ...) -> None: ...
 
 class ReleaseResponse(_message.Message):
     __slots__ = ("released",)
