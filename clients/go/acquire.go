@@ -37,6 +37,10 @@ func (c *Client) Do(ctx context.Context, name string, work func(context.Context,
 	if err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil {
+		_ = lease.giveUp(true) // No work was done, so a loss does not matter.
+		return err
+	}
 	inner, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(lease.life, func() { cancel(context.Cause(lease.life)) })
 	defer func() {
@@ -46,8 +50,5 @@ func (c *Client) Do(ctx context.Context, name string, work func(context.Context,
 			err = errors.Join(loss, err)
 		}
 	}()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	return work(inner, lease)
 }

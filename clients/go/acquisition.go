@@ -195,7 +195,7 @@ func (a *acquisition) abandon(open *try) {
 			// Every try is answered, at the latest when its connection is given up.
 			got := <-open.answer
 			for _, grant := range got.leases {
-				a.client.release(grant.Id, now()+grant.ExpiresIn.AsDuration(), 0)
+				a.client.release(&pb.ReleaseRequest{LeaseId: grant.Id, WaiveMinHold: true}, now()+grant.ExpiresIn.AsDuration(), 0)
 			}
 			if a.note(got); !a.unsure || !isPassing(got.err) || !sleep(ctx, retryInterval) {
 				return

@@ -93,14 +93,17 @@ func (l *Lease) String() string { return fmt.Sprintf("lease of %q with token %d"
 //
 // It waits for the server for at most 2 s, and then goes on in the background. That is no error, as a
 // release that does not get through only delays the next holder.
-func (l *Lease) Release() error {
+func (l *Lease) Release() error { return l.giveUp(false) }
+
+// giveUp waives the min_hold of a lease that is unused, so that another host can run the job.
+func (l *Lease) giveUp(unused bool) error {
 	l.release.Do(func() {
 		l.mu.Lock()
 		l.outcome = l.errAt(now())
 		l.finish(errReleased)
 		deadline := l.deadline
 		l.mu.Unlock()
-		if l.client.release(l.id, deadline, releasePatience) && l.outcome == nil {
+		if l.client.release(&pb.ReleaseRequest{LeaseId: l.id, WaiveMinHold: unused}, deadline, releasePatience) && l.outcome == nil {
 			l.outcome = errTakenAway
 		}
 	})

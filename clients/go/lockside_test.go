@@ -163,6 +163,25 @@ func TestAnEndedContextTakesNothing(t *testing.T) {
 	wantFree(t, client, "a")
 }
 
+func TestAJobThatIsCancelledAroundItsGrantDoesNotKeepTheLock(t *testing.T) {
+	client := locksidetest.NewClient(t)
+	for i := range 100 {
+		name, ran := fmt.Sprint("job/", i), false
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Duration(i)*20*time.Microsecond, cancel)
+		err := client.Do(ctx, name, func(context.Context, *lockside.Lease) error {
+			ran = true
+			return nil
+		}, long, lockside.MinHold(time.Hour))
+		if !ran {
+			wantErr(t, err, context.Canceled)
+			wantFree(t, client, name)
+		} else if len(inspect(t, client, name).Holders) != 1 {
+			t.Fatal("a job that ran did not keep its lock")
+		}
+	}
+}
+
 func TestAnAbsentServerIsUnavailable(t *testing.T) {
 	client := must(lockside.New(lockside.Config{Server: "unix:" + filepath.Join(t.TempDir(), "none")}))
 	defer client.Close()

@@ -56,9 +56,8 @@ func (p *pipeline) acquire(request *pb.AcquireRequest, bytes int) *call {
 	return p.start(&call{message: pb.PipelineCall{Request: &pb.PipelineCall_Acquire{Acquire: request}}, bytes: bytes})
 }
 
-func (p *pipeline) release(leaseID string) *call {
-	request := &pb.PipelineCall_Release{Release: &pb.ReleaseRequest{LeaseId: leaseID}}
-	return p.start(&call{message: pb.PipelineCall{Request: request}, bytes: len(leaseID)})
+func (p *pipeline) release(request *pb.ReleaseRequest) *call {
+	return p.start(&call{message: pb.PipelineCall{Request: &pb.PipelineCall_Release{Release: request}}, bytes: len(request.LeaseId)})
 }
 
 func (p *pipeline) start(c *call) *call {

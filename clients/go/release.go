@@ -1,8 +1,9 @@
 package lockside
 
 import (
-	"context"
 	"time"
+
+	"lockside.example/lockside/internal/pb"
 )
 
 // How long Release waits for the server before it goes on in the background.
@@ -10,8 +11,8 @@ const releasePatience = 2 * time.Second
 
 // release ends a lease at the server, and tells whether the server says that it had ended already.
 // It waits for at most patience, and then keeps trying in the background until the lease's deadline.
-func (c *Client) release(leaseID string, deadline, patience time.Duration) (hadEnded bool) {
-	first := c.pipeline.release(leaseID)
+func (c *Client) release(request *pb.ReleaseRequest, deadline, patience time.Duration) (hadEnded bool) {
+	first := c.pipeline.release(request)
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
@@ -24,21 +25,21 @@ func (c *Client) release(leaseID string, deadline, patience time.Duration) (hadE
 	case <-timer.C:
 		patience = 0
 	}
-	finished, finish := context.WithCancel(c.connected)
+	finished := make(chan struct{})
 	c.later(func() {
-		defer finish()
+		defer close(finished)
 		if first != nil && !isPassing((<-first.answer).err) {
 			return
 		}
-		for backoff := firstBackoff; now() < deadline && sleep(finished, backoff); backoff = min(2*backoff, longestBackoff) {
-			if !isPassing((<-c.pipeline.release(leaseID).answer).err) {
+		for backoff := firstBackoff; now() < deadline && sleep(c.connected, backoff); backoff = min(2*backoff, longestBackoff) {
+			if !isPassing((<-c.pipeline.release(request).answer).err) {
 				return
 			}
 		}
 	})
 	if patience > 0 {
 		select {
-		case <-finished.Done():
+		case <-finished:
 		case <-timer.C:
 		}
 	}

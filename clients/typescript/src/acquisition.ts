@@ -104,7 +104,9 @@ export class Acquisition {
           return;
         }
         await Promise.all(
-          (answer.grants ?? []).map((grant) => session.release(grant.id, now() + toMs(grant.expiresIn))),
+          (answer.grants ?? []).map((grant) =>
+            session.release({ leaseId: grant.id, waiveMinHold: true }, now() + toMs(grant.expiresIn)),
+          ),
         );
         this.#note(answer);
         if (!this.#unsure || !isPassing(answer.error)) return;

@@ -64,10 +64,12 @@ export class RenewedLease implements Lease {
     if (this.#release) return this.#release;
     const wasHeld = this.isHeld();
     // A listener of the signal may have called this meanwhile.
-    this.#release ??= this.#session.release(this.#id, this.#deadline).then((hadEnded) => {
-      if (!wasHeld) throw this.#loss();
-      if (hadEnded) throw this.#loss(TAKEN_AWAY);
-    });
+    this.#release ??= this.#session
+      .release({ leaseId: this.#id, waiveMinHold: false }, this.#deadline)
+      .then((hadEnded) => {
+        if (!wasHeld) throw this.#loss();
+        if (hadEnded) throw this.#loss(TAKEN_AWAY);
+      });
     this.lose("it was released");
     return this.#release;
   }

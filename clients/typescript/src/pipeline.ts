@@ -1,6 +1,6 @@
 import { type Connection, ITEMS_PER_MESSAGE, method, type Stream } from "./connection.js";
 import { closed, fromFailure, mayHaveActed, noAnswer } from "./failures.js";
-import type { AcquireRequest, Lease } from "./gen/lockside/v1/lock.js";
+import type { AcquireRequest, Lease, ReleaseRequest } from "./gen/lockside/v1/lock.js";
 import {
   type PipelineCall,
   type PipelineReply,
@@ -64,8 +64,8 @@ export class Pipeline {
     };
   }
 
-  release(leaseId: string): Promise<Answer> {
-    return this.#start({ id: ++this.#lastId, release: { leaseId } }, leaseId.length);
+  release(release: ReleaseRequest): Promise<Answer> {
+    return this.#start({ id: ++this.#lastId, release }, release.leaseId.length);
   }
 
   close(): void {

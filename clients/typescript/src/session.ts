@@ -1,5 +1,6 @@
 import { Connection } from "./connection.js";
 import { isPassing } from "./failures.js";
+import type { ReleaseRequest } from "./gen/lockside/v1/lock.js";
 import { type Answer, Pipeline } from "./pipeline.js";
 import { race, sleepUntil } from "./race.js";
 import { Renewer } from "./renewer.js";
@@ -43,16 +44,16 @@ export class Session {
   }
 
   /** Ends a lease at the server, and tells whether the server says that it had ended already. */
-  async release(leaseId: string, deadline: number): Promise<boolean> {
+  async release(request: ReleaseRequest, deadline: number): Promise<boolean> {
     const patience = now() + RELEASE_PATIENCE_MS;
-    const first = this.pipeline.release(leaseId);
+    const first = this.pipeline.release(request);
     this.#tasks++;
     const answer = await race(first, patience);
     this.#tasks--;
     // Only the first answer tells: a repeat may find the work of an earlier try.
     if (answer && !isPassing(answer.error)) return answer.released === false;
     await race(
-      this.later(() => this.#keepReleasing(first, leaseId, deadline)),
+      this.later(() => this.#keepReleasing(first, request, deadline)),
       patience,
     );
     return false;
@@ -70,11 +71,11 @@ export class Session {
     this.connection.close();
   }
 
-  async #keepReleasing(first: Promise<Answer>, leaseId: string, deadline: number): Promise<void> {
+  async #keepReleasing(first: Promise<Answer>, request: ReleaseRequest, deadline: number): Promise<void> {
     let answer = await first;
     for (let backoff = FIRST_BACKOFF_MS; isPassing(answer.error) && now() < deadline; backoff = nextBackoff(backoff)) {
       await sleepUntil(now() + backoff, this.disconnected);
-      answer = await this.pipeline.release(leaseId);
+      answer = await this.pipeline.release(request);
     }
   }
 }

@@ -6,7 +6,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { setTimeout } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { inspect, isDeepStrictEqual, promisify } from "node:util";
 
 import { Client, InvalidError, LeaseLostError, LockHeldError, type LockOptions, UnavailableError } from "lockside";
@@ -123,6 +123,18 @@ test("one signal aborts many waits with its reason, and spares a held lock", asy
   assert.ok(lease.isHeld());
   await assert.rejects(client.lock("free", { signal, minHoldMs: 60_000 }), (reason) => reason === "enough");
   await isFree("free");
+});
+
+test("a grant that its caller never got does not keep the lock for its minHoldMs", async () => {
+  await client.withLock("job", () => undefined);
+  const controller = new AbortController();
+  const taking = client.lock("job", { ...long, minHoldMs: long.ttlMs, signal: controller.signal });
+  // The request leaves in this turn of the event loop, and its answer cannot be read before the abort.
+  await setImmediate();
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+  controller.abort();
+  await assert.rejects(taking, { name: "AbortError" });
+  await isFree("job");
 });
 
 test("a wait beyond the range of setTimeout goes on", async () => {

@@ -747,6 +747,7 @@ func (x *AcquireAllResponse) GetLeases() []*Lease {
 type ReleaseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	LeaseId       string                 `protobuf:"bytes,1,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	WaiveMinHold  bool                   `protobuf:"varint,2,opt,name=waive_min_hold,json=waiveMinHold,proto3" json:"waive_min_hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -786,6 +787,13 @@ func (x *ReleaseRequest) GetLeaseId() string {
 		return x.LeaseId
 	}
 	return ""
+}
+
+func (x *ReleaseRequest) GetWaiveMinHold() bool {
+	if x != nil {
+		return x.WaiveMinHold
+	}
+	return false
 }
 
 type ReleaseResponse struct {
@@ -1746,9 +1754,10 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\brequests\x18\x01 \x03(\v2!.lockside.goclient.AcquireRequestR\brequests\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"F\n" +
 	"\x12AcquireAllResponse\x120\n" +
-	"\x06leases\x18\x01 \x03(\v2\x18.lockside.goclient.LeaseR\x06leases\"+\n" +
+	"\x06leases\x18\x01 \x03(\v2\x18.lockside.goclient.LeaseR\x06leases\"Q\n" +
 	"\x0eReleaseRequest\x12\x19\n" +
-	"\blease_id\x18\x01 \x01(\tR\aleaseId\"-\n" +
+	"\blease_id\x18\x01 \x01(\tR\aleaseId\x12$\n" +
+	"\x0ewaive_min_hold\x18\x02 \x01(\bR\fwaiveMinHold\"-\n" +
 	"\x0fReleaseResponse\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\bR\breleased\"W\n" +
 	"\rExtendRequest\x12\x19\n" +

@@ -104,6 +104,7 @@ export interface AcquireAllResponse {
 
 export interface ReleaseRequest {
   leaseId: string;
+  waiveMinHold: boolean;
 }
 
 export interface ReleaseResponse {
@@ -991,13 +992,16 @@ export const AcquireAllResponse: MessageFns<AcquireAllResponse> = {
 };
 
 function createBaseReleaseRequest(): ReleaseRequest {
-  return { leaseId: "" };
+  return { leaseId: "", waiveMinHold: false };
 }
 
 export const ReleaseRequest: MessageFns<ReleaseRequest> = {
   encode(message: ReleaseRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.leaseId !== "") {
       writer.uint32(10).string(message.leaseId);
+    }
+    if (message.waiveMinHold !== false) {
+      writer.uint32(16).bool(message.waiveMinHold);
     }
     return writer;
   },
@@ -1021,6 +1025,14 @@ export const ReleaseRequest: MessageFns<ReleaseRequest> = {
             }
 
             message.leaseId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.waiveMinHold = reader.bool();
             continue;
           }
         }
