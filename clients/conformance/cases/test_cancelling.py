@@ -67,6 +67,16 @@ def test_with_the_grant_on_its_way(relayed, relay, server, name, op, fate):
     server.await_free(f"{name}/b")
 
 
+@pytest.mark.parametrize("fate", ["deliver", "cut"])
+def test_an_unused_grant_keeps_no_min_hold(relayed, relay, server, name, fate):
+    relay.delay("Pipeline")
+    call = relayed.acquire(name, min_hold_ms=LONG_MS, cancellable=True)
+    eventually(lambda: relay.delayed, "the grant")
+    cancel(relayed, call)
+    getattr(relay, fate)()
+    server.await_free(name)
+
+
 def test_a_grant_that_misses_the_wait_is_released(relayed, relay, server, name):
     relay.delay("Pipeline")
     call = relayed.acquire(name, wait=1000)

@@ -66,10 +66,11 @@ def test_a_wait_bounds_a_pause(connect, paused, name):
         assert error.get("retry_ms", 0) > 0
 
 
-def test_a_full_lock_is_overloaded(client, server, name):
-    for _ in range(1500):
-        server.take(name, mode="MODE_SHARED")
-    error = client.acquire(name, mode="shared", wait=0).fails("unavailable")
+def test_a_full_redis_is_overloaded(connect, isolated, name):
+    client = connect(isolated.address)
+    client.warm_up(name)
+    isolated.redis.fill()
+    error = client.acquire(name, wait=0).fails("unavailable")
     assert error["reason"] == "OVERLOADED"
 
 

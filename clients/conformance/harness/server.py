@@ -32,6 +32,9 @@ class Redis(Process):
     def flush(self) -> None:
         assert self._send(b"FLUSHALL") == b"+OK\r\n"
 
+    def fill(self) -> None:
+        assert self._send(b"CONFIG SET maxmemory 1") == b"+OK\r\n"
+
     def _send(self, command: bytes) -> bytes | None:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(TIMEOUT)
