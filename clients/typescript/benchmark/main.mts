@@ -11,8 +11,8 @@ import { startServers } from "./servers.mjs";
 
 const TTL_MS = 10_000;
 const ROUNDS = 3;
-const WARM_UP_MS = 300;
-const ROUND_MS = 900;
+const WARM_UP_MS = 200;
+const ROUND_MS = 800;
 
 type Acquire = (name: string) => Promise<{ release(): Promise<unknown> }>;
 

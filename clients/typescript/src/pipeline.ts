@@ -7,6 +7,7 @@ import {
   PipelineRequest,
   PipelineResponse,
 } from "./gen/lockside/v1/pipeline.js";
+import { Table } from "./table.js";
 
 const PIPELINE = method("PipelineService/Pipeline", PipelineRequest, PipelineResponse);
 /** At up to three bytes for each, a message stays well under the server's 4 MB. */
@@ -40,8 +41,8 @@ interface Call {
  */
 export class Pipeline {
   readonly #connection: Connection;
-  readonly #unsent = new Map<number, Call>();
-  readonly #sent = new Map<number, Call>();
+  readonly #unsent = new Table<number, Call>();
+  readonly #sent = new Table<number, Call>();
   #cancels: PipelineCall[] = [];
   #lastId = 0;
   #stream: Stream<PipelineRequest> | undefined;
@@ -77,7 +78,9 @@ export class Pipeline {
   #start(message: PipelineCall, characters: number): Promise<Answer> {
     if (this.#isClosed) return Promise.resolve({ error: closed() });
     this.#flushSoon();
-    return new Promise((resolve) => this.#unsent.set(message.id, { message, characters, resolve }));
+    return new Promise((resolve) => {
+      this.#unsent.set(message.id, { message, characters, resolve });
+    });
   }
 
   #cancel(id: number): void {
@@ -104,15 +107,14 @@ export class Pipeline {
     while (this.#cancels.length > 0) stream.send({ calls: this.#cancels.splice(0, ITEMS_PER_MESSAGE) });
     let calls: PipelineCall[] = [];
     let characters = 0;
-    for (const [id, call] of this.#unsent) {
-      this.#sent.set(id, call);
+    for (const call of this.#unsent.drain()) {
+      this.#sent.set(call.message.id, call);
       characters += call.characters;
       if (calls.push(call.message) === ITEMS_PER_MESSAGE || characters > BATCH_CHARACTERS) {
         stream.send({ calls });
         [calls, characters] = [[], 0];
       }
     }
-    this.#unsent.clear();
     if (calls.length > 0) stream.send({ calls });
   }
 
@@ -135,12 +137,10 @@ export class Pipeline {
   }
 
   #end(error: Error): void {
-    for (const call of this.#sent.values()) call.resolve({ error, unsure: mayHaveActed(error) });
-    this.#sent.clear();
+    for (const call of this.#sent.drain()) call.resolve({ error, unsure: mayHaveActed(error) });
     // Calls that were not sent go on the next stream, unless there is none to be had.
     if (!this.#isOpen || this.#isClosed) {
-      for (const call of this.#unsent.values()) call.resolve({ error });
-      this.#unsent.clear();
+      for (const call of this.#unsent.drain()) call.resolve({ error });
     }
     [this.#stream, this.#isOpen, this.#cancels] = [undefined, false, []];
     this.#flushSoon();

@@ -1,21 +1,28 @@
 // Waits that an abort or a time can cut short.
 
+import { Table } from "./table.js";
 import { at } from "./time.js";
 
-const listeners = new WeakMap<AbortSignal, Set<() => void>>();
+type Listener = () => void;
+
+const listeners = new WeakMap<AbortSignal, Table<Listener, Listener>>();
 
 /** Returns what stops the listening. Calls share one listener on a signal, as Node warns of more than ten. */
-export function onAbort(signal: AbortSignal, listener: () => void): () => void {
-  let known = listeners.get(signal);
-  if (!known) {
-    const all = (known = new Set());
-    listeners.set(signal, all);
-    signal.addEventListener("abort", () => {
-      for (const each of all) each();
-    });
-  }
-  known.add(listener);
-  return () => known.delete(listener);
+export function onAbort(signal: AbortSignal, listener: Listener): () => void {
+  const all = listeners.get(signal) ?? listenTo(signal);
+  all.set(listener, listener);
+  return () => {
+    all.delete(listener);
+  };
+}
+
+function listenTo(signal: AbortSignal): Table<Listener, Listener> {
+  const all = new Table<Listener, Listener>();
+  listeners.set(signal, all);
+  signal.addEventListener("abort", () => {
+    for (const listener of all.drain()) listener();
+  });
+  return all;
 }
 
 /** The promise's value, or undefined once `until` has come or a signal has aborted. It must not reject. */

@@ -1,5 +1,6 @@
 import { type Connection, ITEMS_PER_MESSAGE, method, type Stream } from "./connection.js";
 import { HeartbeatRequest, HeartbeatResponse, type Lease } from "./gen/lockside/v1/lock.js";
+import { Table } from "./table.js";
 import { now, RETRY_MS, toMs } from "./time.js";
 
 const HEARTBEAT = method("LockService/Heartbeat", HeartbeatRequest, HeartbeatResponse);
@@ -26,7 +27,7 @@ export function deadlineOf(grant: Lease, asked: number, arrived: number): number
  */
 export class Renewer {
   readonly #connection: Connection;
-  readonly #leases = new Map<string, Renewable>();
+  readonly #leases = new Table<string, Renewable>();
   readonly #unanswered = new Map<number, { asked: number; leaseIds: string[] }>();
   #due: string[] = [];
   #sequence = 0;
