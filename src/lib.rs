@@ -8,7 +8,7 @@ pub mod client;
 pub mod limits;
 pub mod proto;
 
-pub use client::{Client, Error, Guard, Lock};
+pub use client::{Client, Error, Guard, Leader, Lock, testing};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust-client.md")]

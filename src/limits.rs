@@ -17,6 +17,9 @@ pub const MIN_TTL: Duration = Duration::from_millis(100);
 /// The highest `--max-ttl`.
 pub const LONGEST_MAX_TTL: Duration = Duration::from_hours(45 * 24);
 
+/// When a call that failed for a passing reason is worth repeating.
+pub const RETRY_DELAY: Duration = Duration::from_millis(250);
+
 /// Leases on one lock. With the longest owners and labels, this many fit in one response.
 pub const HOLDERS: u32 = 1500;
 /// Waiters on one lock.

@@ -31,7 +31,14 @@ impl Locker for Unary {
     }
 
     async fn release(&mut self, lease_id: String) {
-        assert!(self.0.release(ReleaseRequest { lease_id }).await.unwrap().into_inner().released);
+        assert!(
+            self.0
+                .release(ReleaseRequest { lease_id, waive_min_hold: false })
+                .await
+                .unwrap()
+                .into_inner()
+                .released
+        );
     }
 }
 
@@ -86,7 +93,9 @@ impl Locker for Piped {
     }
 
     async fn release(&mut self, lease_id: String) {
-        let reply = self.call(pipeline_call::Request::Release(ReleaseRequest { lease_id })).await;
+        let reply = self
+            .call(pipeline_call::Request::Release(ReleaseRequest { lease_id, waive_min_hold: false }))
+            .await;
         assert_eq!(reply, pipeline_reply::Result::Release(ReleaseResponse { released: true }));
     }
 }

@@ -7,18 +7,17 @@ use clap::{Args, builder::BoolishValueParser};
 
 use crate::{
     Client, Error,
-    client::{Builder, Certificate, ClientTlsConfig, Identity},
-    server::read,
+    client::{self, Builder, DEFAULT_ADDRESS},
 };
 
 /// How long a command that someone is waiting for bears with a server that is away.
 const SHORT_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// HOST:PORT or unix:PATH
-    #[arg(long, env = "LOCKSIDE_SERVER", value_name = "ADDRESS", default_value = "127.0.0.1:7470")]
+    #[arg(long, env = "LOCKSIDE_SERVER", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     server: String,
     /// Connect over TLS, trusting the system's CAs; the next three flags imply it
     #[arg(long, env = "LOCKSIDE_TLS", value_parser = BoolishValueParser::new())]
@@ -42,24 +41,9 @@ pub struct Connection {
 
 impl Connection {
     pub fn builder(&self) -> Result<Builder> {
-        let mut builder = Client::builder(&self.server);
-        if self.tls || self.server_ca.is_some() || self.client_cert.is_some() {
-            let mut tls = match &self.server_ca {
-                Some(ca) => {
-                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read("--server-ca", ca)?))
-                }
-                None => ClientTlsConfig::new().with_native_roots(),
-            };
-            if let Some((cert, key)) = self.client_cert.as_ref().zip(self.client_key.as_ref()) {
-                tls = tls
-                    .identity(Identity::from_pem(read("--client-cert", cert)?, read("--client-key", key)?));
-            }
-            builder = builder.tls(tls);
-        }
-        if let Some(file) = &self.token_file {
-            builder = builder.token(String::from_utf8_lossy(&read("--token-file", file)?).trim());
-        }
-        Ok(self.token.iter().fold(builder, Builder::token))
+        let Self { server, tls, server_ca, client_cert, client_key, token, token_file } = self.clone();
+        Ok(client::Connection { server, tls, server_ca, client_cert, client_key, token, token_file }
+            .builder()?)
     }
 
     pub fn client(&self) -> Result<Client> {
@@ -69,7 +53,8 @@ impl Connection {
 
 /// The message of a stub's call.
 pub async fn answer<T>(
+    client: &Client,
     call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
 ) -> Result<T, Error> {
-    Ok(call.await?.into_inner())
+    call.await.map(tonic::Response::into_inner).map_err(|status| client.with_address(status.into()))
 }

@@ -5,7 +5,7 @@ use std::{io, process::ExitCode};
 use super::output::{complain, printable};
 use crate::Error;
 
-const USAGE: u8 = 64;
+pub const USAGE: u8 = 64;
 pub const UNAVAILABLE: u8 = 69;
 pub const LOST: u8 = 74;
 pub const HELD: u8 = 75;
@@ -24,9 +24,22 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
         }
         Some(Error::Overloaded(_) | Error::Recovering(_)) => (UNAVAILABLE, "Try again in a few seconds."),
-        Some(Error::Unavailable(_)) => (
+        Some(error @ Error::Unavailable(message)) => (
             UNAVAILABLE,
-            "If a server is running, see its log, and check --server and the TLS flags. `lockside dev` starts one.",
+            match error.reason() {
+                // HTTP/2's complaint about an answer in HTTP/1.
+                Some("UNREACHABLE")
+                    if message.contains("frame with invalid size")
+                        || message.contains("FRAME_SIZE_ERROR") =>
+                {
+                    "That address speaks HTTP/1, as the metrics port of --http-listen does. Give --server the address of --listen."
+                }
+                Some("UNREACHABLE") => {
+                    "If a server is running, check --server and the TLS flags. `lockside dev` starts one."
+                }
+                Some("REDIS_DOWN") => "The server is up, but Redis is not: `lockside status` says why.",
+                _ => "The server's log may say more.",
+            },
         ),
     };
     complain(format!("{}\n{advice}", printable(&format!("{error:#}"))).trim_end());

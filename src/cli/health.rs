@@ -10,11 +10,13 @@ use tonic_health::pb::{
 use super::{
     connect::{Connection, answer},
     exit::UNAVAILABLE,
-    output::{print, print_json},
+    output::{print, print_json, printable},
+    status::{get_status, pause_in_short},
 };
 use crate::proto::lock_service_server::SERVICE_NAME;
 
-/// Exit 0 if the server is ready to grant locks
+/// Exit 0 if the server has begun to grant locks and can reach Redis. A later pause, in which
+/// holders can still renew, is mentioned but is no failure
 #[derive(Args)]
 #[command(after_help = "Example:\n  until lockside health; do sleep 1; done")]
 pub struct Health {
@@ -31,12 +33,18 @@ pub struct Health {
 impl Health {
     pub async fn run(self) -> Result<ExitCode> {
         let request = HealthCheckRequest { service: if self.live { "" } else { SERVICE_NAME }.into() };
-        let status =
-            answer(HealthClient::new(self.connection.client()?.channel()).check(request)).await?.status();
-        match status {
-            _ if self.json => print_json(&json!({ "status": status.as_str_name() })),
-            ServingStatus::Serving => print("SERVING"),
-            _ => print("NOT_SERVING: it is starting, stopping or cut off from Redis; its log says which"),
+        let client = self.connection.client()?;
+        let status = answer(&client, HealthClient::new(client.channel()).check(request)).await?.status();
+        // Health needs no credentials, so it must do without the pause if they are lacking.
+        let details = if self.live { None } else { get_status(&client).await.ok() };
+        let pause = details.as_ref().and_then(pause_in_short);
+        match (status, &pause) {
+            _ if self.json => print_json(&json!({ "status": status.as_str_name(), "pause": pause })),
+            (ServingStatus::Serving, None) => print("SERVING"),
+            (status, Some(pause)) => print(format!("{}: {}", status.as_str_name(), printable(pause))),
+            _ => print(
+                "NOT_SERVING: it is starting, stopping or cut off from Redis; `lockside status` says which",
+            ),
         }?;
         Ok(if status == ServingStatus::Serving { ExitCode::SUCCESS } else { UNAVAILABLE.into() })
     }

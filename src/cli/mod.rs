@@ -3,21 +3,28 @@
 mod connect;
 mod dev;
 mod exit;
+mod forget;
 mod health;
 mod inspect;
 mod lease;
+mod list;
+mod nesting;
 mod output;
 mod revoke;
 mod run;
 mod serve;
+mod status;
 mod supervisor;
 mod terms;
 mod token;
+mod top;
+mod variables;
+mod watch;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +32,7 @@ Examples:
   lockside serve --redis redis://redis:6379     run beside an application
   lockside run backup -- ./backup.sh            run a command under a lock
   lockside inspect backup                       see who holds it and who waits
+  lockside status                               see Redis, the servers and any pause
 
 Exit status: 75 someone else holds the lock, 74 the lock is lost, 69 the service is unavailable,
 77 not allowed, 64 or 2 bad usage.";
@@ -46,9 +54,12 @@ enum Command {
     Extend(lease::Extend),
     Release(lease::Release),
     Inspect(inspect::Inspect),
-    List(inspect::List),
-    Watch(inspect::Watch),
+    List(list::List),
+    Watch(watch::Watch),
     Revoke(revoke::Revoke),
+    Status(status::Status),
+    Top(top::Top),
+    Forget(forget::Forget),
     Health(health::Health),
     Token(token::Token),
     /// Print a shell's completion script
@@ -63,7 +74,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let matches = variables::ignoring_empty(Cli::command()).get_matches();
+    let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(command) => block_on(command.run()),
         Command::Dev(command) => block_on(command.run()),
         Command::Run(command) => block_on(command.run()),
@@ -74,6 +86,9 @@ pub fn main() -> ExitCode {
         Command::List(command) => block_on(command.run()),
         Command::Watch(command) => block_on(command.run()),
         Command::Revoke(command) => block_on(command.run()),
+        Command::Status(command) => block_on(command.run()),
+        Command::Top(command) => block_on(command.run()),
+        Command::Forget(command) => block_on(command.run()),
         Command::Health(command) => block_on(command.run()),
         Command::Token(command) => command.run(),
         Command::Completions { shell } => completions(shell),

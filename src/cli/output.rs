@@ -10,7 +10,12 @@ use comfy_table::{Table, presets::NOTHING};
 use prost_types::Timestamp;
 use serde_json::{Value, json};
 
-use crate::proto::{Holder, LockState, Mode};
+use crate::{
+    model::in_words,
+    proto::{Holder, LockState, Mode},
+};
+
+pub const INCOMPLETE: &str = "this was read during a pause, so it is possibly incomplete";
 
 pub fn print(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")
@@ -38,12 +43,16 @@ pub fn print_json(value: &Value) -> io::Result<()> {
     print(escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))))
 }
 
-fn time(timestamp: Option<Timestamp>) -> SystemTime {
+pub fn span(given: Option<prost_types::Duration>) -> Duration {
+    given.and_then(|span| span.try_into().ok()).unwrap_or_default()
+}
+
+pub fn time(timestamp: Option<Timestamp>) -> SystemTime {
     timestamp.and_then(|timestamp| timestamp.try_into().ok()).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
 pub fn rough(span: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
+    in_words(Duration::from_secs(span.as_secs()))
 }
 
 fn since(timestamp: Option<Timestamp>) -> String {
@@ -51,7 +60,7 @@ fn since(timestamp: Option<Timestamp>) -> String {
     format!("{} ({} ago)", humantime::format_rfc3339_seconds(then), rough(then.elapsed().unwrap_or_default()))
 }
 
-fn word(constant: &str) -> String {
+pub fn word(constant: &str) -> String {
     constant.rsplit('_').next().unwrap_or_default().to_lowercase()
 }
 
@@ -81,7 +90,7 @@ pub fn lock_json(lock: &LockState) -> Value {
     })
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(NOTHING).set_header(header);
     table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
@@ -131,7 +140,15 @@ pub fn holders_in_short(lock: &LockState) -> String {
 pub fn locks_text(locks: &[LockState]) -> String {
     let row = |lock: &LockState| {
         let since = lock.holders.first().map(|holder| since(holder.acquire_time)).unwrap_or_default();
-        [lock.name.clone(), mode(lock), holders_in_short(lock), since, lock.waiter_count.to_string()]
+        // The liveliest holder speaks for the lock.
+        let state = lock
+            .holders
+            .iter()
+            .map(Holder::state)
+            .min()
+            .map(|state| word(state.as_str_name()))
+            .unwrap_or_default();
+        [lock.name.clone(), mode(lock), state, holders_in_short(lock), since, lock.waiter_count.to_string()]
     };
-    table(["NAME", "MODE", "HELD BY", "SINCE", "WAITING"], locks.iter().map(row))
+    table(["NAME", "MODE", "STATE", "HELD BY", "SINCE", "WAITING"], locks.iter().map(row))
 }

@@ -42,8 +42,9 @@ impl Revoke {
         let client = self.connection.client()?;
         let tokens = match self.fencing_token {
             Some(token) => vec![token],
-            None => inspect(&client, &self.name)
+            None => inspect(&client, &self.name, false)
                 .await?
+                .0
                 .holders
                 .iter()
                 .map(|holder| holder.fencing_token)
@@ -52,7 +53,7 @@ impl Revoke {
         let mut revoked = Vec::new();
         for fencing_token in tokens {
             let request = RevokeRequest { name: self.name.clone(), fencing_token, force: self.force };
-            if answer(client.stub().revoke(request)).await?.revoked {
+            if answer(&client, client.stub().revoke(request)).await?.revoked {
                 revoked.push(fencing_token);
             }
         }

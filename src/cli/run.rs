@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use nix::sys::signal::{SigSet, Signal, raise};
+use nix::{
+    sys::signal::{SigSet, Signal, killpg, raise},
+    unistd::getpgrp,
+};
 use tokio::{
     sync::mpsc,
     time::{sleep, sleep_until, timeout},
@@ -19,12 +22,15 @@ use super::{
     connect::Connection,
     exit::HELD,
     inspect::inspect,
+    nesting::{Outer, enter},
     output::{complain, holders_in_short, printable, rough},
-    supervisor::{Order, PASSED_ON, Supervisor},
+    supervisor::{Ending, Order, PASSED_ON, Supervisor},
     terms::Terms,
 };
 use crate::{Client, Error, Guard};
 
+/// How long it bears with an absent server or Redis, beyond a --wait.
+const PATIENCE: Duration = Duration::from_secs(30);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +39,8 @@ Examples:
   lockside run encoder --max-holders 4 -- ./encode.sh a.mp4    at most four at once
 
 The command gets LOCKSIDE_FENCING_TOKEN. If the lock is in doubt, it and all its descendants get
-SIGTERM and then SIGKILL before anyone else can have the lock.
+SIGTERM and then SIGKILL before anyone else can have the lock. So does whatever it leaves running
+when it ends. Inside the command, `run` on the same lock re-enters it.
 
 Exit status: the command's, or 75 someone else holds the lock, 74 the lock was lost,
 69 the service is unavailable, 126 or 127 the command could not start.";
@@ -57,9 +64,15 @@ pub struct Run {
 impl Run {
     pub async fn run(self) -> Result<ExitCode> {
         let mut signals = catch_signals()?;
-        let client = self.connection.builder()?.build()?;
+        let client = self.connection.builder()?.patience(PATIENCE).build()?;
+        let mut outer = Outer::all();
+        let acquire = async {
+            client
+                .acquire(enter(&client, &self.terms, self.terms.lock(std::process::id()), &outer).await?)
+                .await
+        };
         let acquired = tokio::select! {
-            acquired = client.acquire(self.terms.lock()) => acquired,
+            acquired = acquire => acquired,
             never = show_wait(&client, &self.terms.name) => match never {},
             error = obey(&mut signals) => return Err(error.into()),
         };
@@ -73,22 +86,42 @@ impl Run {
             }
             acquired => acquired?,
         };
-        let status = self.supervise(&guard, &mut signals).await;
-        match timeout(RELEASE_PATIENCE, guard.release()).await {
+        outer.push(Outer::new(&self.terms, &guard));
+        let outcome = self.supervise(&guard, &outer, &mut signals).await;
+        let has_started = outcome.as_ref().is_ok_and(|(_, ending)| *ending != Some(Ending::NeverStarted));
+        match timeout(RELEASE_PATIENCE, async {
+            if has_started { guard.release().await } else { guard.give_back().await }
+        })
+        .await
+        {
             Ok(Ok(()) | Err(Error::Lost)) => {}
             _ => complain("could not release the lock; it is free once its ttl has run out"),
         }
-        status
+        let (status, ending) = outcome?;
+        if let Some(Ending::Interrupted { by_terminal }) = ending {
+            // A shell stops its script only if it has had the signal itself, and its child has died of it.
+            // The terminal sent it to the command's group alone.
+            if by_terminal {
+                killpg(getpgrp(), Signal::SIGINT)?;
+            }
+            raise(Signal::SIGINT).and(SigSet::from(Signal::SIGINT).thread_unblock())?;
+        }
+        Ok(status)
     }
 
-    async fn supervise(&self, guard: &Guard, signals: &mut mpsc::Receiver<Signal>) -> Result<ExitCode> {
+    async fn supervise(
+        &self,
+        guard: &Guard,
+        outer: &[Outer],
+        signals: &mut mpsc::Receiver<Signal>,
+    ) -> Result<(ExitCode, Option<Ending>)> {
         let mut deadline = guard.deadline().ok_or(Error::Lost)?;
         let ttl = deadline - Instant::now();
         let (notice, margin) =
             ((ttl / 5).min(Duration::from_secs(5)), (ttl / 10).min(Duration::from_secs(1)));
         let token = guard.token().to_string();
         let mut supervisor = Supervisor::start(&self.command, notice, |process| {
-            process.env("LOCKSIDE_FENCING_TOKEN", token);
+            process.env("LOCKSIDE_FENCING_TOKEN", token).envs([Outer::variable(outer)]);
         })?;
         supervisor.send(&Order::kill_at(deadline - margin)?).await;
         let mut is_held = true;
@@ -146,8 +179,10 @@ async fn show_wait(client: &Client, name: &str) -> std::convert::Infallible {
     sleep(Duration::from_millis(300)).await;
     let _line = Line;
     loop {
-        let obstacle = match inspect(client, name).await {
-            Ok(lock) => format!("held by {}, {} in the queue", holders_in_short(&lock), lock.waiter_count),
+        let obstacle = match inspect(client, name, false).await {
+            Ok((lock, _)) => {
+                format!("held by {}, {} in the queue", holders_in_short(&lock), lock.waiter_count)
+            }
             Err(error) => error.to_string(),
         };
         let text = printable(&format!("waited {} for {name}: {obstacle}", rough(started.elapsed())));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use humantime::parse_duration;
 
-use crate::{Lock, limits::OWNER_BYTES};
+use crate::{Lock, client::describe_process};
 
 #[derive(Args)]
 pub struct Terms {
@@ -16,7 +16,7 @@ pub struct Terms {
     pub wait: Option<Duration>,
     /// How long the lease lasts without renewal [default: the server's]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    ttl: Option<Duration>,
+    pub ttl: Option<Duration>,
     /// Hold it together with other shared holders
     #[arg(long, conflicts_with = "max_holders")]
     shared: bool,
@@ -27,7 +27,7 @@ pub struct Terms {
     /// Needs --wait (usually 0s), or every host would run the job in turn
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "wait")]
     min_hold: Option<Duration>,
-    /// What others see as the holder [default: this host and process]
+    /// What others see as the holder [default: the program, host and process]
     #[arg(long)]
     owner: Option<String>,
     /// Something else that others see; may be repeated
@@ -40,11 +40,14 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Terms {
-    pub fn lock(&self) -> Lock {
-        let this_process = format!("{} (pid {})", gethostname::gethostname().display(), std::process::id());
-        let owner =
-            self.owner.as_deref().unwrap_or(&this_process[..this_process.floor_char_boundary(OWNER_BYTES)]);
-        let mut lock = Lock::new(&self.name).owner(owner);
+    pub fn is_exclusive(&self) -> bool {
+        !self.shared && self.max_holders.is_none()
+    }
+
+    /// `holder` is the process that the default owner names.
+    pub fn lock(&self, holder: u32) -> Lock {
+        let mut lock = Lock::new(&self.name)
+            .owner(self.owner.clone().unwrap_or_else(|| describe_process(holder as i32)));
         lock = self.wait.into_iter().fold(lock, Lock::wait);
         lock = self.ttl.into_iter().fold(lock, Lock::ttl);
         lock = self.max_holders.into_iter().fold(lock, Lock::semaphore);

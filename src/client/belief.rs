@@ -10,8 +10,35 @@ use crate::proto;
 pub struct Belief {
     pub lease_id: String,
     /// `None` once the lease is lost or released, for good.
-    deadline: Mutex<Option<Instant>>,
+    deadline: Mutex<Option<Deadline>>,
     pub changed: Notify,
+}
+
+/// `Instant` stands still while the machine is suspended, so there is a second reading that does not.
+#[derive(Clone, Copy)]
+struct Deadline {
+    at: Instant,
+    since_boot: Duration,
+}
+
+#[cfg(target_os = "linux")]
+fn since_boot() -> Duration {
+    nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Into::into)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn since_boot() -> Duration {
+    Duration::ZERO
+}
+
+impl Deadline {
+    fn new(at: Instant) -> Self {
+        Self { at, since_boot: since_boot() + (at - Instant::now()) }
+    }
+
+    fn is_ahead(&self) -> bool {
+        Instant::now() < self.at && since_boot() < self.since_boot
+    }
 }
 
 /// The deadline of a lease whose request was sent just after `asked`, and which has just arrived.
@@ -27,23 +54,25 @@ pub fn span(given: Option<prost_types::Duration>) -> Duration {
 
 impl Belief {
     pub fn new(lease_id: String, deadline: Instant) -> Self {
-        Self { lease_id, deadline: Mutex::new(Some(deadline)), changed: Notify::new() }
+        Self { lease_id, deadline: Mutex::new(Some(Deadline::new(deadline))), changed: Notify::new() }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadline.lock().filter(|deadline| Instant::now() < *deadline)
+        self.deadline.lock().filter(Deadline::is_ahead).map(|deadline| deadline.at)
     }
 
     /// A renewal that comes after the deadline changes nothing: the work may have been stopped.
     pub fn renew(&self, until: Instant) {
         let mut deadline = self.deadline.lock();
-        *deadline = deadline.filter(|old| Instant::now() < *old).map(|old| old.max(until));
+        *deadline = deadline
+            .filter(Deadline::is_ahead)
+            .map(|old| if until > old.at { Deadline::new(until) } else { old });
         self.changed.notify_waiters();
     }
 
     /// Whether it was still believed in.
     pub fn end(&self) -> bool {
-        let was_held = self.deadline.lock().take().is_some_and(|deadline| Instant::now() < deadline);
+        let was_held = self.deadline.lock().take().is_some_and(|deadline| deadline.is_ahead());
         self.changed.notify_waiters();
         was_held
     }

@@ -44,12 +44,12 @@ pub struct Builder {
     address: String,
     tls: Option<ClientTlsConfig>,
     token: Option<String>,
-    patience: Duration,
+    patience: Option<Duration>,
 }
 
 impl Builder {
     pub(super) fn new(address: String) -> Self {
-        Self { address, tls: None, token: None, patience: Duration::from_secs(30) }
+        Self { address, tls: None, token: None, patience: None }
     }
 
     /// Connects over TLS.
@@ -62,10 +62,10 @@ impl Builder {
         Self { token: Some(token.into()), ..self }
     }
 
-    /// How long a call is repeated while the server or Redis is away: 30 s unless set. An acquire
-    /// with a longer `wait` goes on for that long, and a pause after a failover is always waited out.
+    /// Lets an acquire outlast its wait: it bears with an absent server or Redis for this long, and
+    /// waits out a pause. Releases are repeated for this long too, and otherwise for 30 s.
     pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+        Self { patience: Some(patience), ..self }
     }
 
     /// Checks the settings; it connects at the first call. It needs a Tokio runtime.
@@ -101,6 +101,10 @@ impl Builder {
         let mut header =
             header.map_err(|_| Error::Invalid("the token must be one line of printable ASCII".into()))?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(Client::start(InterceptedService::new(endpoint.connect_lazy(), Bearer(header)), self.patience))
+        Ok(Client::start(
+            InterceptedService::new(endpoint.connect_lazy(), Bearer(header)),
+            self.address,
+            self.patience,
+        ))
     }
 }

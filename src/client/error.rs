@@ -1,14 +1,18 @@
+use std::{fmt, time::Duration};
+
+use prost::Message;
 use tonic::{Code, Status};
 
+use super::Holder;
 use crate::proto;
 
 /// Why a call failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Someone else had the lock for as long as the call waited. The message names a holder.
+    /// Someone else had the lock for as long as the call waited.
     #[error("{0}")]
-    Held(String),
+    Held(Refusal),
     /// The lease has ended, was revoked, or could not be renewed in time.
     #[error("the lease has ended, was revoked, or could not be renewed in time")]
     Lost,
@@ -29,10 +33,40 @@ pub enum Error {
     Unavailable(String),
 }
 
+/// Who stood in the way. It derefs to its message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    message: String,
+    /// `None` if the lock was just passing to an earlier waiter.
+    pub holder: Option<Box<Holder>>,
+}
+
+impl std::ops::Deref for Refusal {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+/// `Unavailable` holds only a message, so these starts tell its reasons apart.
+pub(super) const UNREACHABLE: &str = "cannot reach the server";
+const REASONS: [(&str, &str); 3] = [
+    ("no trusted Redis", "REDIS_DOWN"),
+    ("the server is shutting down", "SHUTTING_DOWN"),
+    ("a record in Redis", "INTERNAL"),
+];
+
 impl Error {
-    fn new(code: Code, reason: &str, message: String) -> Self {
+    fn new(code: Code, reason: &str, message: String, holder: Option<Holder>) -> Self {
         match code {
-            Code::Aborted => Self::Held(message),
+            Code::Aborted => Self::Held(Refusal { message, holder: holder.map(Box::new) }),
             Code::NotFound => Self::Lost,
             Code::InvalidArgument | Code::OutOfRange | Code::Unimplemented => Self::Invalid(message),
             Code::Unauthenticated | Code::PermissionDenied => Self::Denied(message),
@@ -44,27 +78,64 @@ impl Error {
 
     /// Whether the same call may succeed later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Overloaded(_) | Self::Recovering(_) | Self::Unavailable(_))
+        self.reason().is_some()
+    }
+
+    /// For a transient error, the server's reason, such as `REDIS_DOWN`, or else `UNREACHABLE`.
+    pub fn reason(&self) -> Option<&'static str> {
+        match self {
+            Self::Overloaded(_) => Some("OVERLOADED"),
+            Self::Recovering(_) => Some("RECOVERING"),
+            Self::Unavailable(message) => Some(
+                REASONS
+                    .iter()
+                    .find(|(start, _)| message.starts_with(start))
+                    .map_or("UNREACHABLE", |(_, reason)| reason),
+            ),
+            _ => None,
+        }
+    }
+
+    /// For a transient error, when a repeat is worth trying.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.is_transient().then_some(crate::limits::RETRY_DELAY)
     }
 
     pub(super) fn broken_stream() -> Self {
-        Self::Unavailable("the server ended the stream without an answer".into())
+        Self::Unavailable(format!("{UNREACHABLE}: it ended the stream without an answer"))
+    }
+
+    pub(super) fn no_answer() -> Self {
+        Self::Unavailable(format!("{UNREACHABLE}: it did not answer in time"))
     }
 }
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let reason = status.metadata().get(proto::REASON_TRAILER).and_then(|reason| reason.to_str().ok());
+        let holder = status
+            .metadata()
+            .get_bin(proto::HOLDER_TRAILER)
+            .and_then(|bytes| Holder::decode(bytes.to_bytes().ok()?).ok());
         // A transport error says what happened only in its innermost cause.
         let cause = std::iter::successors(std::error::Error::source(&status), |error| error.source()).last();
-        let message = cause
-            .map_or_else(|| status.message().into(), |cause| format!("cannot reach the server: {cause}"));
-        Self::new(status.code(), reason.unwrap_or_default(), message)
+        let message =
+            cause.map_or_else(|| status.message().into(), |cause| format!("{UNREACHABLE}: {cause}"));
+        Self::new(status.code(), reason.unwrap_or_default(), message, holder)
     }
 }
 
 impl From<proto::PipelineFailure> for Error {
     fn from(failure: proto::PipelineFailure) -> Self {
-        Self::new(failure.code.into(), &failure.reason, failure.message)
+        Self::new(failure.code.into(), &failure.reason, failure.message, failure.holder)
+    }
+}
+
+#[cfg(feature = "server")]
+#[test]
+fn the_servers_reasons_come_through() {
+    use crate::model::Error::{Internal, RedisDown, ShuttingDown};
+    for error in [RedisDown, ShuttingDown, Internal(String::new())] {
+        assert_eq!(Error::from(Status::from(error.clone())).reason(), Some(error.reason()));
     }
 }

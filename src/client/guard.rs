@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::time::timeout_at;
 
@@ -48,7 +51,11 @@ impl Guard {
         loop {
             let changed = self.belief.changed.notified();
             match self.deadline() {
-                Some(deadline) if deadline == known => drop(timeout_at(deadline.into(), changed).await),
+                Some(deadline) if deadline == known => {
+                    // Timers stand still during a suspend, so it looks again now and then.
+                    let _ = timeout_at(deadline.min(Instant::now() + Duration::from_secs(1)).into(), changed)
+                        .await;
+                }
                 other => return other,
             }
         }
@@ -64,9 +71,18 @@ impl Guard {
 
     /// Releases the lock, and fails with [`Error::Lost`] if it had been lost before.
     /// Cancel-safe: if dropped halfway, the release goes on in the background.
-    pub async fn release(mut self) -> Result<(), Error> {
+    pub async fn release(self) -> Result<(), Error> {
+        self.end(false).await
+    }
+
+    /// Releases the lock whatever its `min_hold`, for work that never started.
+    pub async fn give_back(self) -> Result<(), Error> {
+        self.end(true).await
+    }
+
+    async fn end(mut self, waive_min_hold: bool) -> Result<(), Error> {
         let was_held = self.belief.end();
-        let outcome = self.client.release(self.lease_id()).await;
+        let outcome = self.client.end(self.lease_id(), waive_min_hold).await;
         self.release_on_drop = false;
         if was_held { outcome.map(drop) } else { Err(Error::Lost) }
     }

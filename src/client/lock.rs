@@ -41,7 +41,7 @@ impl Lock {
         self
     }
 
-    /// Gives up with [`Error::Held`](super::Error::Held) after this long in the queue.
+    /// Bounds the whole call: the queue, and any outage or pause.
     pub fn wait(mut self, wait: Duration) -> Self {
         self.wait = Some(wait);
         self
@@ -71,7 +71,7 @@ impl Lock {
         self
     }
 
-    /// What others see as the holder.
+    /// What others see as the holder. By default it is this program, host and process.
     pub fn owner(mut self, owner: impl Into<String>) -> Self {
         self.request.owner = owner.into();
         self
@@ -84,13 +84,28 @@ impl Lock {
     }
 
     /// Re-enters the exclusive lock that `parent` holds.
-    pub fn within(mut self, parent: &Guard) -> Self {
-        self.request.parent_lease_id = parent.lease_id().into();
+    pub fn within(self, parent: &Guard) -> Self {
+        self.within_lease(parent.lease_id())
+    }
+
+    /// The same by the parent's id, such as one that another process has passed on.
+    pub fn within_lease(mut self, parent_lease_id: impl Into<String>) -> Self {
+        self.request.parent_lease_id = parent_lease_id.into();
+        self
+    }
+
+    /// Has the server release it as soon as this process has ended. That needs a Unix socket. Mind
+    /// that a dead holder's last write may still be on its way.
+    pub fn release_on_exit(mut self) -> Self {
+        self.request.release_on_exit = true;
         self
     }
 
     /// The request, with a secret that makes repeating it safe.
-    pub(super) fn into_repeatable(self) -> AcquireRequest {
+    pub(super) fn into_repeatable(mut self, default_owner: &str) -> AcquireRequest {
+        if self.request.owner.is_empty() {
+            self.request.owner = default_owner.into();
+        }
         AcquireRequest { retry_secret: format!("{:032x}", rand::random::<u128>()), ..self.request }
     }
 }

@@ -2,13 +2,18 @@
 
 mod belief;
 mod builder;
+mod doubt;
+mod environment;
 mod error;
 mod files;
 mod guard;
 mod lock;
+mod observe;
 mod owner;
 mod pipeline;
 mod renewer;
+mod repeat;
+pub mod testing;
 
 use std::{
     sync::{Arc, Weak},
@@ -16,22 +21,26 @@ use std::{
 };
 
 pub use builder::{Bearer, Builder, Channel};
-pub use error::Error;
+#[doc(hidden)]
+pub use environment::{Connection, DEFAULT_ADDRESS};
+pub use error::{Error, Refusal};
 #[doc(hidden)]
 pub use files::{read_file, read_secret};
 pub use guard::Guard;
 pub use lock::Lock;
+pub use observe::Leader;
 #[doc(hidden)]
 pub use owner::describe_process;
 use tokio::{
     runtime::Handle,
-    sync::mpsc,
-    time::{Instant, sleep},
+    sync::{Semaphore, mpsc},
+    time::Instant,
 };
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use self::{
     belief::{Belief, deadline_of},
+    doubt::Doubt,
     lock::to_proto,
     pipeline::Pipeline,
     renewer::Renewer,
@@ -39,9 +48,11 @@ use self::{
 use crate::proto::{
     self, lock_service_client::LockServiceClient, pipeline_call::Request, pipeline_reply::Result as Reply,
 };
+pub use crate::proto::{Holder, LockState};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
+/// How long a release or a renewal by hand is repeated, unless the client has its own patience.
+const USUAL_PATIENCE: Duration = Duration::from_secs(30);
+const CLEANUPS_AT_ONCE: usize = 1024;
 
 /// A connection to a Lockside server. Clones share it.
 ///
@@ -71,7 +82,10 @@ struct Shared {
     channel: Channel,
     pipeline: Pipeline,
     renewer: mpsc::UnboundedSender<Weak<Belief>>,
-    patience: Duration,
+    address: String,
+    owner: String,
+    patience: Option<Duration>,
+    cleanups: Arc<Semaphore>,
     runtime: Handle,
 }
 
@@ -81,14 +95,42 @@ impl Client {
         Self::builder(address).build()
     }
 
-    /// For TLS, a token, or other patience.
+    /// A client as `LOCKSIDE_SERVER` and the command line's other variables describe it. It needs a
+    /// Tokio runtime.
+    pub fn from_env() -> Result<Self, Error> {
+        Connection::from_env()?.builder().map_err(|error| Error::Invalid(error.to_string()))?.build()
+    }
+
+    /// For TLS, a token, or patience.
     pub fn builder(address: impl Into<String>) -> Builder {
         Builder::new(address.into())
     }
 
-    fn start(channel: Channel, patience: Duration) -> Self {
-        let (pipeline, renewer) = (Pipeline::start(channel.clone()), Renewer::start(channel.clone()));
-        Self(Arc::new(Shared { channel, pipeline, renewer, patience, runtime: Handle::current() }))
+    fn start(channel: Channel, address: String, patience: Option<Duration>) -> Self {
+        Self(Arc::new(Shared {
+            pipeline: Pipeline::start(channel.clone()),
+            renewer: Renewer::start(channel.clone()),
+            channel,
+            address,
+            owner: describe_process(std::process::id() as i32),
+            patience,
+            cleanups: Arc::new(Semaphore::new(CLEANUPS_AT_ONCE)),
+            runtime: Handle::current(),
+        }))
+    }
+
+    /// Says which server could not be reached.
+    #[doc(hidden)]
+    pub fn with_address(&self, error: Error) -> Error {
+        match &error {
+            Error::Unavailable(message)
+                if let Some(cause) =
+                    message.strip_prefix(error::UNREACHABLE).filter(|it| it.starts_with(':')) =>
+            {
+                Error::Unavailable(format!("{} at {}{cause}", error::UNREACHABLE, self.0.address))
+            }
+            _ => error,
+        }
     }
 
     /// The connection, for other stubs such as health's.
@@ -96,7 +138,7 @@ impl Client {
         self.0.channel.clone()
     }
 
-    /// The generated stub, for Inspect, List, Watch and Revoke. It repeats nothing.
+    /// The generated stub, for the calls as they are on the wire. It repeats nothing.
     pub fn stub(&self) -> LockServiceClient<Channel> {
         LockServiceClient::new(self.channel())
     }
@@ -104,34 +146,46 @@ impl Client {
     /// Takes a lock. Cancel-safe: dropped, it leaves the queue and keeps nothing.
     pub async fn acquire(&self, lock: impl Into<Lock>) -> Result<Guard, Error> {
         let lock = lock.into();
-        let (wait, request) = (lock.wait, &lock.into_repeatable());
-        let lease = self.repeat(wait, |wait| async move {
+        let (wait, requests) = (lock.wait, &[lock.into_repeatable(&self.0.owner)]);
+        let doubt = &Doubt::new(self, requests);
+        let lease = self.repeat(wait, self.0.patience, |wait| async move {
             let (asked, request) =
-                (Instant::now(), proto::AcquireRequest { wait: Some(to_proto(wait)), ..request.clone() });
-            match self.0.pipeline.call(Request::Acquire(request)).await? {
-                Reply::Acquire(proto::AcquireResponse { lease: Some(lease) }) => still_running(lease, asked),
-                _ => Err(Error::broken_stream()),
-            }
+                (Instant::now(), proto::AcquireRequest { wait: Some(to_proto(wait)), ..requests[0].clone() });
+            doubt.note(match self.0.pipeline.call(Request::Acquire(request)).await {
+                Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => {
+                    still_running(lease, asked)
+                }
+                outcome => Err(outcome.err().unwrap_or_else(Error::broken_stream)),
+            })
         });
         Ok(self.guard(lease.await?))
     }
 
     /// Takes all of the locks or none, without deadlock. It waits for `wait`, or without limit,
-    /// whatever the locks' own waits are. Cancel-safe, but a grant that is already on its way
-    /// back is left to run out.
+    /// whatever the locks' own waits are. Cancel-safe.
     pub async fn acquire_all(
         &self,
         locks: impl IntoIterator<Item = impl Into<Lock>>,
         wait: Option<Duration>,
     ) -> Result<Vec<Guard>, Error> {
-        let requests: &Vec<_> = &locks.into_iter().map(|lock| lock.into().into_repeatable()).collect();
-        let leases = self.repeat(wait, |wait| async move {
+        let requests: &Vec<_> =
+            &locks.into_iter().map(|lock| lock.into().into_repeatable(&self.0.owner)).collect();
+        let doubt = &Doubt::new(self, requests);
+        let leases = self.repeat(wait, self.0.patience, |wait| async move {
             let (asked, request) = (
                 Instant::now(),
                 proto::AcquireAllRequest { requests: requests.clone(), wait: Some(to_proto(wait)) },
             );
-            let leases = self.stub().acquire_all(request).await?.into_inner().leases;
-            leases.into_iter().map(|lease| still_running(lease, asked)).collect::<Result<Vec<_>, _>>()
+            // Unlike the Pipeline, a unary call that is dropped never shows its grant.
+            doubt.begin();
+            doubt.note(self.stub().acquire_all(request).await.map_err(Error::from).and_then(|response| {
+                response
+                    .into_inner()
+                    .leases
+                    .into_iter()
+                    .map(|lease| still_running(lease, asked))
+                    .collect::<Result<Vec<_>, _>>()
+            }))
         });
         Ok(leases.await?.into_iter().map(|lease| self.guard(lease)).collect())
     }
@@ -159,7 +213,7 @@ impl Client {
     /// Renews a lease that has no guard, by `ttl` or else by the ttl of its grant, and returns its
     /// deadline. Cancel-safe.
     pub async fn extend(&self, lease_id: &str, ttl: Option<Duration>) -> Result<std::time::Instant, Error> {
-        self.repeat(None, |_| async move {
+        self.patiently(|| async move {
             let (asked, request) =
                 (Instant::now(), proto::ExtendRequest { lease_id: lease_id.into(), ttl: ttl.map(to_proto) });
             match self.0.pipeline.call(Request::Extend(request)).await? {
@@ -174,21 +228,25 @@ impl Client {
 
     /// Ends a lease that has no guard. False if it had ended already. Cancel-safe.
     pub async fn release(&self, lease_id: &str) -> Result<bool, Error> {
-        self.repeat(None, |_| async move {
-            match self
-                .0
-                .pipeline
-                .call(Request::Release(proto::ReleaseRequest {
-                    lease_id: lease_id.into(),
-                    waive_min_hold: false,
-                }))
-                .await?
-            {
+        self.end(lease_id, false).await
+    }
+
+    async fn end(&self, lease_id: &str, waive_min_hold: bool) -> Result<bool, Error> {
+        self.patiently(|| async move {
+            let request = proto::ReleaseRequest { lease_id: lease_id.into(), waive_min_hold };
+            match self.0.pipeline.call(Request::Release(request)).await? {
                 Reply::Release(response) => Ok(response.released),
                 _ => Err(Error::broken_stream()),
             }
         })
         .await
+    }
+
+    async fn patiently<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        self.repeat(Some(Duration::ZERO), self.0.patience.or(Some(USUAL_PATIENCE)), |_| call()).await
     }
 
     fn guard(&self, (lease, deadline): (proto::Lease, Instant)) -> Guard {
@@ -200,37 +258,6 @@ impl Client {
             name: lease.name,
             token: lease.fencing_token as u64,
             release_on_drop: true,
-        }
-    }
-
-    /// Repeats `call`, which is told how much of `wait` is left, while it fails for a passing reason.
-    async fn repeat<T, F>(&self, wait: Option<Duration>, call: impl Fn(Duration) -> F) -> Result<T, Error>
-    where
-        F: Future<Output = Result<T, Error>>,
-    {
-        // A try that lasted this long was waiting in the queue, so its failure starts a new outage.
-        const WAS_WAITING: Duration = Duration::from_secs(15);
-        let started = Instant::now();
-        let (mut now, mut outage_since, mut backoff) = (started, None, FIRST_BACKOFF);
-        loop {
-            let left = |now: Instant| wait.map(|wait| wait.saturating_sub(now - started));
-            let error = match call(left(now).unwrap_or(Duration::MAX)).await {
-                Err(error) if error.is_transient() => error,
-                outcome => return outcome,
-            };
-            if matches!(error, Error::Recovering(_)) || now.elapsed() > WAS_WAITING {
-                outage_since = None;
-            }
-            let outage = outage_since.get_or_insert_with(Instant::now).elapsed();
-            let is_paused = matches!(error, Error::Recovering(_));
-            if !is_paused
-                && outage >= self.0.patience
-                && left(Instant::now()).is_none_or(|left| left.is_zero())
-            {
-                return Err(error);
-            }
-            sleep(backoff).await;
-            (now, backoff) = (Instant::now(), LONGEST_BACKOFF.min(2 * backoff));
         }
     }
 }

@@ -74,30 +74,30 @@ fn granted_lease(reply: Result<Reply, Error>) -> Option<String> {
 async fn drive(mut stub: PipelineServiceClient<Channel>, mut inbox: mpsc::UnboundedReceiver<Order>) {
     while let Some(first) = inbox.recv().await {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let mut session = Session { requests, open: HashMap::default(), last_own_id: 0 };
-        session.send([first]);
+        let mut stream = Stream { requests, open: HashMap::default(), last_own_id: 0 };
+        stream.send([first]);
         let error = match stub.pipeline(UnboundedReceiverStream::new(outgoing)).await {
-            Ok(replies) => session.run(replies.into_inner(), &mut inbox).await,
+            Ok(replies) => stream.run(replies.into_inner(), &mut inbox).await,
             Err(status) => {
                 // Those who queued up meanwhile would fare no better.
-                session.send(std::iter::from_fn(|| inbox.try_recv().ok()));
+                stream.send(std::iter::from_fn(|| inbox.try_recv().ok()));
                 status.into()
             }
         };
-        for caller in session.open.into_values().flatten() {
+        for caller in stream.open.into_values().flatten() {
             let _ = caller.send(Err(error.clone()));
         }
     }
 }
 
-struct Session {
+struct Stream {
     requests: mpsc::UnboundedSender<PipelineRequest>,
     open: HashMap<i64, Option<Caller>>,
-    /// The session's own calls count down from 0, and callers' up.
+    /// The stream's own calls count down from 0, and callers' up.
     last_own_id: i64,
 }
 
-impl Session {
+impl Stream {
     async fn run(
         &mut self,
         mut replies: tonic::Streaming<proto::PipelineResponse>,

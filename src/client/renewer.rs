@@ -24,6 +24,8 @@ use crate::{
 /// The first renewal comes early, as only then does the server report a loss unasked.
 const FIRST_RENEWAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// Leases that have ended are dropped this often, and not only when they would have been due.
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// Leases that are due this close together share a request.
 const SLOT: Duration = Duration::from_millis(10);
 
@@ -36,6 +38,7 @@ pub struct Renewer {
     unanswered: VecDeque<(Instant, Vec<Renewal>)>,
     followed: HashMap<Arc<str>, Weak<Belief>>,
     sequence: i64,
+    tidy_at: Instant,
 }
 
 struct Renewal {
@@ -48,7 +51,12 @@ impl Renewer {
     /// It renews what is sent to it, until that is dropped or lost.
     pub fn start(channel: Channel) -> mpsc::UnboundedSender<Weak<Belief>> {
         let (sender, newcomers) = mpsc::unbounded_channel();
-        let renewer = Self {
+        tokio::spawn(Self::new(channel, newcomers).run());
+        sender
+    }
+
+    fn new(channel: Channel, newcomers: mpsc::UnboundedReceiver<Weak<Belief>>) -> Self {
+        Self {
             stub: LockServiceClient::new(channel),
             newcomers,
             origin: Instant::now(),
@@ -56,9 +64,8 @@ impl Renewer {
             unanswered: VecDeque::new(),
             followed: HashMap::new(),
             sequence: 0,
-        };
-        tokio::spawn(renewer.run());
-        sender
+            tidy_at: Instant::now(),
+        }
     }
 
     async fn run(mut self) {
@@ -98,6 +105,9 @@ impl Renewer {
     async fn next_request(&mut self) -> Option<HeartbeatRequest> {
         let mut newcomers = Vec::new();
         loop {
+            if Instant::now() >= self.tidy_at {
+                self.tidy();
+            }
             let due = self.schedule.keys().next().copied();
             if due.is_some_and(|due| due <= Instant::now()) {
                 match self.take_due() {
@@ -109,7 +119,7 @@ impl Renewer {
                 count = self.newcomers.recv_many(&mut newcomers, ITEMS_PER_MESSAGE) => if count == 0 {
                     return None;
                 },
-                () = sleep_until(due.unwrap_or(self.origin)), if due.is_some() => {}
+                () = sleep_until(due.map_or(self.tidy_at, |due| due.min(self.tidy_at))), if due.is_some() => {}
             }
             let now = Instant::now();
             for belief in newcomers.drain(..) {
@@ -118,6 +128,17 @@ impl Renewer {
                 }
             }
         }
+    }
+
+    fn tidy(&mut self) {
+        self.schedule.retain(|_, renewals| {
+            renewals.retain(|renewal| renewal.belief.strong_count() > 0);
+            renewals.shrink_to(2 * renewals.len());
+            !renewals.is_empty()
+        });
+        self.followed.retain(|_, belief| belief.strong_count() > 0);
+        self.followed.shrink_to(2 * self.followed.len());
+        self.tidy_at = Instant::now() + TIDY_INTERVAL;
     }
 
     fn take_due(&mut self) -> Option<HeartbeatRequest> {
@@ -169,4 +190,20 @@ impl Renewer {
             self.plan(renewal, again_at);
         }
     }
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_released_lease_is_dropped_long_before_it_would_be_due() {
+    let (_sender, newcomers) = mpsc::unbounded_channel();
+    let mut renewer = Renewer::new(super::Client::new("127.0.0.1:1").unwrap().channel(), newcomers);
+    let far = Instant::now() + Duration::from_hours(1);
+    let belief = Arc::new(Belief::new("id".into(), far));
+    renewer.followed.insert("id".into(), Arc::downgrade(&belief));
+    renewer.plan(Renewal { belief: Arc::downgrade(&belief), id: Some("id".into()) }, far);
+    assert!(tokio::time::timeout(2 * TIDY_INTERVAL, renewer.next_request()).await.is_err());
+    assert_eq!((renewer.schedule.len(), renewer.followed.len()), (1, 1));
+    drop(belief);
+    assert!(tokio::time::timeout(2 * TIDY_INTERVAL, renewer.next_request()).await.is_err());
+    assert_eq!((renewer.schedule.len(), renewer.followed.len()), (0, 0));
 }

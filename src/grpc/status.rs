@@ -10,7 +10,7 @@ use super::outbound;
 use crate::{model::Error, proto};
 
 fn code_and_delay(error: &Error) -> (Code, Option<Duration>) {
-    const SOON: Option<Duration> = Some(Duration::from_millis(250));
+    const SOON: Option<Duration> = Some(crate::limits::RETRY_DELAY);
     match error {
         Error::LockHeld(..) => (Code::Aborted, None),
         Error::LeaseLost => (Code::NotFound, None),
@@ -18,7 +18,7 @@ fn code_and_delay(error: &Error) -> (Code, Option<Duration>) {
         Error::Overloaded(_) => (Code::ResourceExhausted, SOON),
         Error::RedisDown | Error::ShuttingDown => (Code::Unavailable, SOON),
         // Not all that is left: the last server may report at any moment.
-        Error::Recovering(recovery) => (Code::Unavailable, SOON.map(|soon| soon.min(recovery.left))),
+        Error::Recovering(_) => (Code::Unavailable, SOON),
         Error::BadCredentials(_) => (Code::Unauthenticated, None),
         Error::NotAllowed(_) => (Code::PermissionDenied, None),
         Error::Cancelled => (Code::Cancelled, None),

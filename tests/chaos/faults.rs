@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lockside::{model::Name, store::keys};
+use lockside::{model::Name, redis::keys};
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use redis::Value;
 use tokio::time::sleep;
@@ -34,6 +34,10 @@ pub enum Fault {
     IsolateServer,
     /// The primary is cut off together with one server, while the rest elect another.
     PrimaryWithServer,
+    /// Of the primary's wall clock, either way.
+    ClockStep,
+    /// Each server in turn is stopped and started.
+    RollingRestart,
 }
 
 use Fault::*;
@@ -84,9 +88,14 @@ impl World {
         });
         let light = &LIGHT[if self.servers.is_empty() { 2 } else { 0 }..];
         menu.extend(light);
+        if !self.servers.is_empty() {
+            menu.extend([ClockStep, ClockStep, RollingRestart]);
+        }
         let extra = self.random.random_range(0..3);
         let mut faults: Vec<_> = light.sample(&mut self.random, extra).copied().collect();
         faults.extend(menu.choose(&mut self.random));
+        // A step is safe if some server runs through it, which one other fault leaves certain.
+        faults.drain(..if faults.contains(&ClockStep) { extra.saturating_sub(1) } else { 0 });
         faults
     }
 
@@ -157,6 +166,21 @@ impl World {
             Evict => {
                 for setting in ["maxmemory-policy allkeys-random", "maxmemory 1", "maxmemory 0"] {
                     redis.run(&format!("CONFIG SET {setting}")).await;
+                }
+            }
+            // Sentinels and a Cluster time each other by this clock, and may fail over for it.
+            ClockStep => redis.set_clock_offset(
+                *[-60.0, -8.0, -0.5, 0.0, 0.5, 8.0, 60.0].choose(&mut self.random).unwrap(),
+            ),
+            RollingRestart => {
+                for server in &mut self.servers {
+                    server.thaw();
+                    server.signal(nix::sys::signal::Signal::SIGTERM);
+                    if server.is_running() {
+                        server.exit().await;
+                    }
+                    server.start();
+                    sleep(ms(self.random.random_range(0..500))).await;
                 }
             }
             ForcedFailover => return self.fail_over(primary, any_sentinel).await,

@@ -15,7 +15,7 @@ mod workload;
 use std::sync::Arc;
 
 use rand::{SeedableRng, rngs::StdRng};
-use support::{Deployment, Kind, eventually};
+use support::{Deployment, Kind, eventually, setting};
 
 use crate::{
     checker::{History, Violation},
@@ -88,7 +88,14 @@ async fn run(subject: Subject, kind: Kind, seed: u64, opening: &[Fault], faults:
 
 #[tokio::test]
 async fn behind_an_endpoint() {
-    let opening = [Fault::Flush, Fault::OldSnapshot, Fault::ForcedFailover, Fault::LostReplies];
+    let opening = [
+        Fault::Flush,
+        Fault::OldSnapshot,
+        Fault::ForcedFailover,
+        Fault::LostReplies,
+        Fault::ClockStep,
+        Fault::RollingRestart,
+    ];
     run(Subject::Lockside, Kind::Endpoint, 1, &opening, 8).await.assert_clean();
 }
 
@@ -117,13 +124,6 @@ async fn the_usual_recipe_is_caught() {
     )
     .await;
     assert!(report.violations.iter().any(|violation| violation.rule == checker::OVERLAP));
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name)
-        .ok()
-        .filter(|value| !value.is_empty())
-        .map_or(default, |value| value.parse().expect(name))
 }
 
 /// Several deployments at once, as each spends much of its time waiting for a failover or a pause.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lockside::{model::Name, proto::AcquireRequest, store::keys};
+use lockside::{model::Name, proto::AcquireRequest, redis::keys};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -115,8 +115,13 @@ async fn measure(
     let cycle = async |server: &Server| {
         let outcome = server.acquire(AcquireRequest { ttl: None, ..shared() }).await;
         if let Ok(lease) = &outcome {
-            let _ =
-                server.stub().release(lockside::proto::ReleaseRequest { lease_id: lease.id.clone() }).await;
+            let _ = server
+                .stub()
+                .release(lockside::proto::ReleaseRequest {
+                    lease_id: lease.id.clone(),
+                    waive_min_hold: false,
+                })
+                .await;
         }
         reason(&outcome)
     };

@@ -21,6 +21,8 @@ use crate::{
 pub const BUSY: [&str; 8] = ["busy-0", "busy-1", "busy-2", "busy-3", "busy-4", "busy-5", "busy-6", "busy-7"];
 pub const SLOW: [&str; 4] = ["slow-0", "slow-1", "slow-2", "slow-3"];
 const PERMITS: usize = 2;
+/// The ttl of the first two slow locks, which outlasts a full pause.
+const LONG_TTL: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy)]
 pub enum Role {
@@ -101,6 +103,7 @@ impl Actor {
         let lock = match mode {
             Mode::Shared => Lock::new(name).shared(),
             Mode::Semaphore(limit) => Lock::new(name).semaphore(limit as u32),
+            _ if SLOW[..2].contains(&name) => Lock::new(name).ttl(LONG_TTL),
             _ if self.random.random_ratio(1, 200) => Lock::new(name).min_hold(ms(50)),
             _ => Lock::new(name),
         };

@@ -92,5 +92,24 @@ async fn several_locks_at_once_and_the_errors_that_are_final() {
     assert!(matches!(server.client.acquire("").await, Err(Error::Invalid(_))));
     assert!(matches!(Client::new("no port"), Err(Error::Invalid(_))));
     let nowhere = Client::builder(format!("127.0.0.1:{}", free_port())).patience(ms(100)).build().unwrap();
-    assert!(matches!(soon(nowhere.acquire("x")).await, Err(Error::Unavailable(_))));
+    assert!(matches!(soon(nowhere.acquire(Lock::new("x").try_once())).await, Err(Error::Unavailable(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_wait_means_no_limit_whatever_the_patience() {
+    let nowhere = Client::builder("unix:/nonexistent/lockside.sock").patience(ms(30_000)).build().unwrap();
+    assert!(tokio::time::timeout(ms(600_000), nowhere.acquire("x")).await.is_err());
+}
+
+#[tokio::test]
+async fn the_fixture_gives_a_server_and_leaves_nothing() {
+    let server = lockside::testing::Ephemeral::start_program(LOCKSIDE).unwrap();
+    let (client, address) = (server.client().unwrap(), server.address().to_owned());
+    let _leader = client.campaign("election", "me").await.unwrap();
+    let Err(Error::Held(refusal)) = client.acquire(Lock::new("election").try_once()).await else {
+        panic!("it was not refused")
+    };
+    assert_eq!(refusal.holder.unwrap().labels["value"], "me");
+    drop(server);
+    assert!(std::net::TcpStream::connect(address).is_err());
 }

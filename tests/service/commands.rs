@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::prelude::*;
 
-async fn output(server: &Server, arguments: &[&str]) -> String {
+pub async fn output(server: &Server, arguments: &[&str]) -> String {
     let mut command = server.cli(arguments);
     assert_eq!(command.exit_code().await, 0, "{arguments:?}");
     command.output()
@@ -81,7 +81,7 @@ async fn every_command_has_an_example_and_every_flag_of_serve_a_variable_and_a_m
         process.output()
     };
     for command in
-        "serve dev run acquire extend release inspect list watch revoke health token completions".split(' ')
+        "serve dev run acquire extend release inspect list watch revoke status top forget health token completions".split(' ')
     {
         assert!(help(command).await.contains("Example"), "{command}");
     }
@@ -89,5 +89,45 @@ async fn every_command_has_an_example_and_every_flag_of_serve_a_variable_and_a_m
     for flag in serve.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()) {
         assert!(serve.contains(&format!("LOCKSIDE_{}", flag.to_uppercase().replace('-', "_"))), "{flag}");
         assert!(include_str!("../../docs/configuration.md").contains(&format!("`--{flag}`")), "{flag}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_can_check_that_its_lease_lasted_and_is_its_owner() {
+    let (_redis, server) = single().await;
+    let script = format!(
+        "export LOCKSIDE_SERVER={}; lease=$({LOCKSIDE} acquire x | cat); {LOCKSIDE} acquire y --ttl 1m; echo pid $$ ready",
+        server.address
+    );
+    let terminal = Terminal::run(&script);
+    let pid = format!("(pid {})", terminal.shell.id().unwrap());
+    terminal.shows("ready").await;
+    assert_eq!(terminal.screen().matches("lasts only 1s").count(), 1);
+    assert!(
+        server.inspect("y").await.holders[0].owner.starts_with("bash on ")
+            && server.inspect("y").await.holders[0].owner.ends_with(&pid)
+    );
+
+    let lease = server.take(request("z")).await;
+    for status in [0, 74] {
+        assert_eq!(server.cli(&["release", "--check", &lease.id]).exit_code().await, status);
+    }
+}
+
+#[tokio::test]
+async fn common_mistakes_are_recognised() {
+    let (_redis, server) = single().await;
+    let nowhere = format!("127.0.0.1:{}", free_port());
+    for (arguments, expected) in [
+        (&["inspect", "x", "--server", &nowhere][..], &*nowhere),
+        (&["acquire", "x", "--server", &nowhere], &nowhere),
+        (&["inspect", "x", "--server", &server.http], "metrics port"),
+        (&["release", "backup"], "not a lock's name"),
+        (&["list", "orders/*"], "no pattern"),
+        (&["acquire", "x", "--ttl", "2d"], "to 1 day"),
+    ] {
+        let mut command = server.cli(arguments);
+        command.exit().await;
+        assert!(command.log().contains(expected), "{arguments:?}: {}", command.log());
     }
 }

@@ -39,7 +39,7 @@ async fn leases_survive(loss: Loss) {
     doomed.kill();
     lose(&mut redis, loss).await;
 
-    let successor = survivor.take(request("short")).await;
+    let successor = survivor.take(lasting("short", 1000)).await;
     assert!(Instant::now() >= deadline(asked, &short));
     assert!(successor.fencing_token > short.fencing_token);
     assert_eq!(survivor.inspect("long").await.holders[0].owner, "nightly");
@@ -72,6 +72,8 @@ async fn an_eviction() {
 #[tokio::test]
 async fn in_the_pause_only_holders_are_served() {
     let Linked { redis, network, host, far, near, .. } = &linked().await;
+    // Without notes, no copy is made.
+    redis.run("ACL SETUSER default -publish").await;
     let (own, foreign, released) = (
         near.take(request("own")).await,
         far.take(request("foreign")).await,
@@ -94,16 +96,20 @@ async fn in_the_pause_only_holders_are_served() {
 }
 
 #[tokio::test]
-async fn a_server_that_misses_the_pause_reports_its_long_lease_lost() {
+async fn a_long_lease_that_is_written_back_beside_a_newer_one_comes_back_revoked() {
     let Linked { redis, network, host, far, near, .. } = &linked().await;
-    let lease = far.take(request("x")).await;
+    // Without notes, no copy is made.
+    redis.run("ACL SETUSER default -publish").await;
+    let lease = until("its reach is known", async || far.acquire(request("x")).await.ok()).await;
     let stream = far.keep_alive(&lease).await;
     network.isolate([*host]);
     redis.run("FLUSHALL").await;
-    assert!(near.take(request("x")).await.fencing_token > lease.fencing_token);
+    let newer = near.take(lasting("x", 1000)).await;
+    let _renewals = near.keep_alive(&newer).await;
+    assert!(newer.fencing_token > lease.fencing_token);
     network.heal();
     assert_eq!(ending(stream).await, "LEASE_LOST");
-    far.metric_reaches("lost_leases_total", 1).await;
+    assert_eq!(near.inspect("x").await.holders[0].state(), HolderState::Revoked);
 }
 
 #[tokio::test]
@@ -113,7 +119,7 @@ async fn a_server_that_only_renewed_a_lease_restores_it() {
     b.extend(&lease, None).await.unwrap();
     a.kill();
     redis.run("FLUSHALL").await;
-    b.recovers().await;
+    b.take(lasting("other", 1000)).await;
     assert_eq!(b.inspect("x").await.holders[0].fencing_token, lease.fencing_token);
 }
 
@@ -130,8 +136,8 @@ async fn a_lease_released_through_another_server_is_forgotten() {
 #[tokio::test]
 async fn a_newer_format_is_left_alone() {
     let (redis, server) = single().await;
-    redis.run("HSET lockside:{default:0} meta \u{2}future").await;
+    redis.run("HSET lockside:{default:0} meta \u{3}future").await;
     assert_eq!(reason(&server.acquire(request("x")).await), "REDIS_DOWN");
     server.logs("newer format").await;
-    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{2}future");
+    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{3}future");
 }

@@ -101,7 +101,7 @@ async fn a_release_overtakes_the_acquires_that_wait_for_redis() {
     let lease_id = far.take(request("held")).await.id;
     let mut calls: Vec<_> =
         (0..999).map(|i| pipeline_call::Request::Acquire(request(&i.to_string()))).collect();
-    calls.push(pipeline_call::Request::Release(ReleaseRequest { lease_id }));
+    calls.push(pipeline_call::Request::Release(ReleaseRequest { lease_id, waive_min_hold: false }));
     network.hold_replies(*host);
     requests
         .send(PipelineRequest {
@@ -132,7 +132,9 @@ async fn a_client_that_never_reads_is_held_back() {
         sent += 1;
         assert!(sent < 2000, "the server never pushed back");
     }
-    soon(deaf.stub().inspect(InspectRequest { name: "x".into() })).await.expect("the connection is blocked");
+    soon(deaf.stub().inspect(InspectRequest { name: "x".into(), allow_incomplete: false }))
+        .await
+        .expect("the connection is blocked");
     assert_memory_is_bounded(&server);
 }
 
@@ -182,7 +184,7 @@ async fn thousands_of_idle_connections_are_borne_and_then_closed() {
 #[tokio::test]
 async fn watchers_are_limited() {
     let (_redis, server) = capped().await;
-    let watch = async || server.stub().watch(WatchRequest { name: "x".into() }).await;
+    let watch = async || server.stub().watch(WatchRequest { name: "x".into(), report_progress: false }).await;
     let mut streams = Vec::new();
     for _ in 0..WATCHERS / 100 {
         let open = async |_| {
@@ -212,4 +214,60 @@ async fn crowded_locks_are_renewed_in_few_batches() {
     assert_eq!(soon(answers.message()).await.unwrap().unwrap().renewed.len(), 1000);
     let batches = server.metric("batch_size_count").await - before;
     assert!(batches < 250.0, "{batches} batches");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn near_its_memory_budget_it_refuses_new_work_renews_and_gives_memory_back() {
+    let redis = Redis::start(&[]).await;
+    let server = Server::start(&redis.url(), &["--max-memory", "96MiB"]).await;
+    let ((requests, mut responses), held, mut leases) =
+        (server.pipeline().await, server.take(request("held")).await, Vec::new());
+    let refusal = loop {
+        send_all(&requests, (0..500).map(|i| largest(&format!("{}-{i}", leases.len()))));
+        let replies = replies(&mut responses, 500).await;
+        leases.extend(replies.iter().filter_map(|reply| match &reply.result {
+            Some(pipeline_reply::Result::Acquire(granted)) => granted.lease.clone(),
+            _ => None,
+        }));
+        if let Some(refusal) = replies.iter().find_map(failure).filter(|_| server.megabytes("VmRSS") > 60.0) {
+            break refusal.clone();
+        }
+        assert!(leases.len() < 50_000, "it never refused");
+    };
+    assert!(refusal.reason == "OVERLOADED" && refusal.message.contains("--max-memory"), "{refusal:?}");
+    assert_eq!(reason(&server.extend(&held, None).await), "OK");
+    let huge =
+        futures_util::future::join_all((0..60).map(|_| server.acquire(request(&"x".repeat(3_000_000)))))
+            .await;
+    assert!(
+        huge.iter().all(Result::is_err) && server.megabytes("VmHWM") < 100.0,
+        "{} MB",
+        server.megabytes("VmHWM")
+    );
+
+    for chunk in leases.chunks(200) {
+        futures_util::future::join_all(chunk.iter().map(|lease| server.release(lease))).await;
+    }
+    eventually("the memory is back", async || server.megabytes("RssAnon") < 25.0).await;
+    until("it grants again", async || server.acquire(request("more")).await.ok()).await;
+}
+
+#[tokio::test]
+async fn restless_renewals_leave_room_for_an_acquire() {
+    let Linked { network, host, far, .. } = &linked().await;
+    let lease_id = far.take(request("held")).await.id;
+    let (requests, mut responses) = far.pipeline().await;
+    let renewal = pipeline_call::Request::Extend(ExtendRequest { lease_id, ttl: None });
+    let calls = std::iter::repeat_n(renewal, 999).chain([pipeline_call::Request::Acquire(request("new"))]);
+    network.hold_replies(*host);
+    requests
+        .send(PipelineRequest {
+            calls: calls.zip(0..).map(|(call, id)| PipelineCall { id, request: Some(call) }).collect(),
+        })
+        .unwrap();
+    eventually("the calls have arrived", async || far.stub().get_info(GetInfoRequest {}).await.is_ok()).await;
+    network.heal();
+    let position = replies(&mut responses, 1000).await.iter().position(|reply| reply.id == 999).unwrap();
+    assert!(position < 900, "the acquire was reply {position}");
 }

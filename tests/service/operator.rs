@@ -9,7 +9,7 @@ pub async fn list_all(server: &Server, prefix: &str, page_size: i32) -> Vec<Lock
     loop {
         let page = server
             .stub()
-            .list(ListRequest { prefix: prefix.into(), page_size, page_token })
+            .list(ListRequest { prefix: prefix.into(), page_size, page_token, ..Default::default() })
             .await
             .unwrap()
             .into_inner();
@@ -25,7 +25,8 @@ pub async fn list_all(server: &Server, prefix: &str, page_size: i32) -> Vec<Lock
 #[tokio::test]
 async fn watch_follows_every_change_of_holder_on_any_server() {
     let (redis, a, b) = pair().await;
-    let mut stream = b.stub().watch(WatchRequest { name: "x".into() }).await.unwrap().into_inner();
+    let mut stream =
+        b.stub().watch(WatchRequest { name: "x".into(), report_progress: false }).await.unwrap().into_inner();
     let mut next = async || {
         let lock = soon(stream.message()).await.unwrap().unwrap().lock.unwrap();
         lock.holders.iter().map(Holder::state).collect::<Vec<_>>()
@@ -51,7 +52,8 @@ async fn watch_follows_every_change_of_holder_on_any_server() {
 async fn watch_shows_no_gap_when_a_lease_is_restored() {
     let (redis, a, b) = pair().await;
     let lease = a.take(request("x")).await;
-    let mut stream = b.stub().watch(WatchRequest { name: "x".into() }).await.unwrap().into_inner();
+    let mut stream =
+        b.stub().watch(WatchRequest { name: "x".into(), report_progress: false }).await.unwrap().into_inner();
     assert_eq!(soon(stream.message()).await.unwrap().unwrap().lock.unwrap().holders.len(), 1);
     redis.run("FLUSHALL").await;
     a.recovers().await;

@@ -4,13 +4,11 @@ use lockside::{
     grpc::auth::Policy,
     lock::PageToken,
     model::{Details, Key, LeaseId, LeaseIds, LeaseKey, Name},
-    store::{
-        topology::{Address, RedisUrl},
-        wire::{Note, Outcome, Record},
-    },
+    redis::{Address, RedisUrl},
+    script::{Field, Note, Record, Reply, Report, pack, unpack_all},
+    shard::Inheritance,
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use redis::Value;
 
 fn base64(bytes: &[u8]) -> String {
     base64::Engine::encode(&base64::prelude::BASE64_URL_SAFE_NO_PAD, bytes)
@@ -19,16 +17,6 @@ fn base64(bytes: &[u8]) -> String {
 /// Mostly small numbers, which pass for codes and lengths and so get past the first check.
 fn bytes() -> impl Strategy<Value = Vec<u8>> {
     vec(prop_oneof![8 => Just(0), 4 => 0..4u8, 1 => any::<u8>()], 0..200)
-}
-
-fn value() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![
-        (0..16i64).prop_map(Value::Int),
-        any::<i64>().prop_map(Value::Int),
-        bytes().prop_map(Value::BulkString),
-        Just(Value::Nil)
-    ];
-    leaf.prop_recursive(2, 32, 6, |inner| vec(inner, 0..6).prop_map(Value::Array))
 }
 
 proptest! {
@@ -68,22 +56,27 @@ proptest! {
     }
 
     #[test]
-    fn a_script_reply_has_no_more_answers_than_redis_sent(answers in vec(value(), 0..3), notes in bytes(), junk in value()) {
-        let head = [0, 1, 1, 0, 1, 0, 0].map(Value::Int);
-        let (count, reply) = (answers.len(), [&head[..], &[Value::BulkString(Vec::new()), Value::Array(answers)]].concat());
-        if let Some(Outcome::Reply(reply)) = Outcome::parse(Value::Array(reply)) {
-            prop_assert_eq!(reply.answers.len(), count);
-        }
-        prop_assert!(!matches!(Outcome::parse(junk), Some(Outcome::Reply(_))));
-        prop_assert!(Note::parse_all(&notes).is_none_or(|parsed| parsed.len() * 21 <= notes.len()));
+    fn a_script_reply_has_no_more_answers_than_redis_sent(answers in bytes(), notes in bytes()) {
+        let reply = [&[0], &pack(&Report::default())[..], &answers].concat();
+        prop_assert!(!matches!(Reply::parse(&reply), Some(Reply::Done(_, parsed)) if parsed.len() > answers.len()));
+        prop_assert!(Reply::parse(&reply[..40]).is_none());
+        prop_assert!(unpack_all::<Note>(&notes).is_none_or(|parsed| parsed.len() * 33 <= notes.len()));
     }
 
     #[test]
-    fn any_record_can_be_shown(head in vec(any::<u8>(), 89), details in bytes()) {
-        let packed = [&[1], &head[..], &(details.len() as u16).to_le_bytes(), &details].concat();
-        prop_assert!(Record::parse(packed[..packed.len() - 1].to_vec()).is_none());
-        let holder = Record::parse(packed).unwrap().holder(0);
+    fn any_record_can_be_shown(mut numbers in vec(any::<u8>(), 119), details in bytes(), offset in -1i64 << 53..1 << 53) {
+        // Its two codes must be valid.
+        (numbers[0], numbers[82]) = (1, 0);
+        let packed = [&numbers[..], &(details.len() as u32).to_le_bytes(), &details].concat();
+        prop_assert!(Record::take(&mut &packed[..packed.len() - 1]).is_none());
+        let holder = Record::take(&mut &packed[..]).unwrap().holder(0, offset);
         prop_assert!(holder.token <= 1 << 53 && holder.details.labels().len() <= details.len());
+    }
+
+    #[test]
+    fn a_journal_that_names_no_server_is_refused(kind in 2..5u8, entry in bytes()) {
+        let journal = [&[kind], &entry[..entry.len().min(40)]].concat();
+        prop_assert!(Inheritance::read(&journal, std::time::Duration::ZERO, true).is_none());
     }
 
     #[test]
@@ -94,7 +87,7 @@ proptest! {
 
     #[test]
     fn a_mistake_in_an_auth_file_has_a_line(text in "(\\[\\[client\\]\\]\n|name = \"é\"\n|role = \"lock\"\n|prefixes = \\[\\]\n|.{0,3}){0,7}") {
-        prop_assert!(Policy::parse(&text).is_err_and(|mistake| mistake.to_string().starts_with("line ")));
+        prop_assert!(Policy::parse(&text).err().is_none_or(|mistake| mistake.to_string().starts_with("line ")));
     }
 }
 

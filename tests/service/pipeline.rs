@@ -32,7 +32,8 @@ async fn calls_are_independent_and_each_gets_one_reply() {
         failure(&next(one(5, Call::Extend(ExtendRequest { lease_id: held.id.clone(), ttl: None }))).await),
         None
     );
-    let released = next(one(6, Call::Release(ReleaseRequest { lease_id: held.id }))).await;
+    let released =
+        next(one(6, Call::Release(ReleaseRequest { lease_id: held.id, waive_min_hold: false }))).await;
     assert_eq!(released.result, Some(pipeline_reply::Result::Release(ReleaseResponse { released: true })));
 }
 

@@ -4,7 +4,7 @@ pub use std::time::Instant;
 
 pub use lockside::proto::*;
 
-pub use crate::support::*;
+pub use crate::support::{Server, *};
 
 pub fn lasting(name: &str, millis: u64) -> AcquireRequest {
     AcquireRequest { ttl: span(millis), ..request(name) }

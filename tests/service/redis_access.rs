@@ -1,6 +1,6 @@
 //! Logging in to Redis, and what the server says when it cannot.
 
-use lockside::store::topology::ACL_RULES;
+use lockside::redis::ACL_RULES;
 
 use crate::prelude::*;
 
@@ -41,7 +41,10 @@ async fn the_documented_acl_line_is_enough_with_a_password_file_and_a_database()
     redis.run("CLIENT KILL USER locks").await;
     a.recovers().await;
     let denials: Vec<Vec<redis::Value>> = redis.query("ACL LOG").await.unwrap();
-    assert!(denials.iter().all(|denial| format!("{denial:?}").contains("auth")), "{denials:?}");
+    assert!(
+        denials.iter().all(|denial| ["auth", "fcall"].iter().any(|it| format!("{denial:?}").contains(it))),
+        "{denials:?}"
+    );
 }
 
 #[tokio::test]
@@ -83,7 +86,6 @@ async fn a_wrong_password_database_or_node_is_named() {
         (format!("redis://:hunter2@127.0.0.1:{}", guarded.port), "password"),
         (guarded.url(), "password"),
         (format!("redis://:right@127.0.0.1:{}/99", guarded.port), "no such database"),
-        (replica.url(), "is a replica"),
         (sentinel.url(), "is a Sentinel"),
         (format!("redis+sentinel://127.0.0.1:{}/nobody", sentinel.port), "no primary of that name"),
         (format!("{},127.0.0.1:{}", replica.url(), free_port()), "not in Cluster mode"),

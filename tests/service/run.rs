@@ -1,10 +1,6 @@
 //! `lockside run`.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    sync::{Arc, Mutex},
-};
+use std::fs::File;
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -117,7 +113,7 @@ async fn what_a_command_leaves_running_ends_with_it() {
     let (_redis, server) = single().await;
     let mut process = started(&server, "5s", STUBBORN.trim_end_matches("; sleep 100")).await;
     assert_eq!(process.exit_code().await, 0);
-    assert!(is_gone(&process));
+    assert!(is_gone(&process) && process.log().contains("left processes running"));
 }
 
 #[cfg(target_os = "linux")]
@@ -125,37 +121,65 @@ async fn what_a_command_leaves_running_ends_with_it() {
 async fn on_a_terminal_it_shows_its_wait_and_the_command_is_interactive() {
     let (_redis, server) = single().await;
     let lease = server.take(AcquireRequest { owner: "nightly".into(), ..request("x") }).await;
-    let pty = nix::pty::openpty(None, None).unwrap();
     let script = format!(
         "{LOCKSIDE} run x --ttl 1m --server {} -- sh -c 'read a; echo got-$a'; read b; echo then-$b",
         server.address
     );
-    let end = || pty.slave.try_clone().unwrap();
-    let mut shell = tokio::process::Command::new("setsid");
-    let _shell = shell
-        .args(["--ctty", "sh", "-c", &script])
-        .stdin(end())
-        .stdout(end())
-        .stderr(end())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    let (mut keyboard, screen) = (File::from(pty.master), Arc::new(Mutex::new(Vec::new())));
-    let (mut reader, shown) = (keyboard.try_clone().unwrap(), screen.clone());
-    std::thread::spawn(move || {
-        let mut buffer = [0; 256];
-        while let Ok(length @ 1..) = reader.read(&mut buffer) {
-            shown.lock().unwrap().extend(&buffer[..length]);
-        }
-    });
-    let shows = async |text: &str| {
-        eventually(text, async || String::from_utf8_lossy(&screen.lock().unwrap()).contains(text)).await
-    };
-
-    shows("held by nightly").await;
+    let mut terminal = Terminal::run(&script);
+    terminal.shows("held by nightly").await;
     server.release(&lease).await;
-    keyboard.write_all(b"one\n").unwrap();
-    shows("got-one").await;
-    keyboard.write_all(b"two\n").unwrap();
-    shows("then-two").await;
+    terminal.press("one\n");
+    terminal.shows("got-one").await;
+    terminal.press("two\n");
+    terminal.shows("then-two").await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ctrl_c_stops_the_script_around_it() {
+    let (_redis, server) = single().await;
+    // With its output redirected, the command is not lent the terminal.
+    for redirection in ["", ">/dev/null"] {
+        let command = "sh -c 'sleep 0.2; echo started >&2; exec sleep 100'";
+        let mut terminal = Terminal::run(&format!(
+            "{LOCKSIDE} run x --ttl 10m --server {} -- {command} {redirection}; exit 3",
+            server.address
+        ));
+        terminal.shows("started").await;
+        terminal.press("\x03");
+        assert_eq!(soon(terminal.shell.wait()).await.unwrap().code(), None);
+        assert_eq!(server.inspect("x").await.holders, []);
+    }
+}
+
+#[tokio::test]
+async fn inside_itself_it_re_enters_or_fails_at_once() {
+    let (redis, server) = single().await;
+    let inner = |flags: &str| {
+        format!(
+            "a=$LOCKSIDE_FENCING_TOKEN; b=$({LOCKSIDE} run x --ttl 1m {flags} -- printenv LOCKSIDE_FENCING_TOKEN) || exit; [ $a = $b ]"
+        )
+    };
+    assert_eq!(run(&server, &["--ttl", "1m"], &inner("")).exit_code().await, 0);
+    assert_eq!(run(&server, &["--ttl", "1m", "--shared"], &inner("")).exit_code().await, 64);
+    let apart = Server::start(&redis.url(), &["--namespace", "apart"]).await;
+    assert_eq!(
+        run(&server, &["--ttl", "1m"], &inner(&format!("--server {}", apart.address))).exit_code().await,
+        1
+    );
+}
+
+#[tokio::test]
+async fn a_command_that_never_started_uses_up_no_min_hold() {
+    let (_redis, server) = single().await;
+    let job = async |command: &[&str]| {
+        server
+            .cli(&[&["run", "x", "--ttl", "1m", "--wait", "0s", "--min-hold", "10m", "--"], command].concat())
+            .exit_code()
+            .await
+    };
+    assert_eq!(
+        [job(&["no-such-program"]).await, job(&["sh", "-c", "exit 127"]).await, job(&["true"]).await],
+        [127, 127, 75]
+    );
 }

@@ -37,7 +37,7 @@ async fn try_everything(server: &Server, lease: &Lease) -> [Vec<String>; 3] {
     };
     let reading = vec![
         reason(&server.try_inspect(&name()).await),
-        reason(&stub.watch(WatchRequest { name: name() }).await),
+        reason(&stub.watch(WatchRequest { name: name(), report_progress: false }).await),
         reason(&stub.list(ListRequest { prefix: name(), ..Default::default() }).await),
     ];
     let piped = |outcome: Result<_, Error>| match outcome {
@@ -61,7 +61,7 @@ async fn try_everything(server: &Server, lease: &Lease) -> [Vec<String>; 3] {
         piped(server.client.acquire(Lock::new(name()).shared()).await.map(drop)),
         piped(server.client.extend(&id(), None).await.map(drop)),
         piped(server.client.release(&id()).await.map(drop)),
-        reason(&stub.release(ReleaseRequest { lease_id: id() }).await),
+        reason(&stub.release(ReleaseRequest { lease_id: id(), waive_min_hold: false }).await),
     ];
     let revoking =
         vec![reason(&stub.revoke(RevokeRequest { name: name(), fencing_token: 1, force: false }).await)];

@@ -22,7 +22,7 @@ async fn it_waits_for_redis_and_explains_the_first_pause() {
     server.ready().await;
 
     let log = server.log();
-    assert!(log.contains("pause for 4 s") && log.contains("allkeys-lru"), "{log}");
+    assert!(log.contains("for up to 4 s") && log.contains("allkeys-lru"), "{log}");
     assert!(!log.contains(&lease.id) && !log.contains(&repeatable("x").retry_secret));
     assert!(log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
     let info = server.stub().get_info(GetInfoRequest {}).await.unwrap().into_inner();
@@ -35,7 +35,8 @@ async fn shutdown_ends_waits_and_streams_and_keeps_leases() {
     let lease = a.take(request("x")).await;
     let (keep_alive, waiter, heartbeat, pipeline) =
         (a.keep_alive(&lease).await, a.queue(request("x")).await, a.heartbeat().await, a.pipeline().await);
-    let watch = a.stub().watch(WatchRequest { name: "x".into() }).await.unwrap().into_inner();
+    let watch =
+        a.stub().watch(WatchRequest { name: "x".into(), report_progress: false }).await.unwrap().into_inner();
     let mut health = tonic_health::pb::health_client::HealthClient::new(a.client.channel());
     let _health = health.watch(tonic_health::pb::HealthCheckRequest::default()).await.unwrap();
     a.signal(Signal::SIGTERM);
@@ -128,4 +129,53 @@ async fn dev_starts_at_once_keeps_its_locks_and_takes_its_redis_with_it() {
     assert_eq!(reason(&dev.extend(&lease, None).await), "OK");
     dev.signal(Signal::SIGTERM);
     assert!(dev.exit_code().await == 0 && redis_is_gone().await);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_ephemeral_server_leaves_nothing_when_it_or_its_parent_is_killed() {
+    for victim in ["parent", "server"] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut parent =
+            Process::new("sh", ["-c", &format!("{LOCKSIDE} dev --ephemeral & echo $! >pid; wait")]);
+        parent.command().env("TMPDIR", folder.path());
+        parent.start();
+        let address =
+            until("it is ready", async || parent.output().strip_suffix('\n').map(str::to_owned)).await;
+        assert!(
+            soon(lockside::Client::new(address).unwrap().acquire(lockside::Lock::new("x").try_once()))
+                .await
+                .is_ok()
+        );
+        match victim {
+            "parent" => parent.kill(),
+            _ => nix::sys::signal::kill(
+                nix::unistd::Pid::from_raw(parent.read("pid").trim().parse().unwrap()),
+                Signal::SIGKILL,
+            )
+            .unwrap(),
+        }
+        eventually("its folder is gone", async || folder.path().read_dir().unwrap().next().is_none()).await;
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn over_a_unix_socket_the_caller_is_named_and_a_closed_connection_releases_nothing() {
+    let redis = Redis::start(&[]).await;
+    let address = format!("unix:{}", redis.path("lockside.sock").display());
+    let server = Server::start(&redis.url(), &["--listen", &address]).await;
+    let watched = || AcquireRequest { release_on_exit: true, ..request("x") };
+    assert!(server.acquire(watched()).await.unwrap_err().message().contains("Unix socket"));
+
+    let outcome = lockside::Client::new(&address).unwrap().stub().acquire(watched()).await;
+    if outcome.is_err_and(|refusal| refusal.message().contains("Linux 6.5")) {
+        return;
+    }
+    server.metric_reaches("connections", 1).await;
+    let owner = server.inspect("x").await.holders[0].owner.clone();
+    assert!(
+        owner.starts_with("service-") && owner.ends_with(&format!("(pid {})", std::process::id())),
+        "{owner}"
+    );
 }

@@ -1,6 +1,6 @@
 //! Sentinel, Cluster, and an address behind which the primary changes.
 
-use lockside::{model::Name, store::keys};
+use lockside::{model::Name, redis::keys};
 
 use crate::{operator::list_all, prelude::*};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Gate, Host, Network, Redis, Server, eventually, free_port, query, until};
+use super::{Gate, Host, Network, Redis, Server, eventually, port_with_bus, query, until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -36,18 +36,29 @@ impl Deployment {
 
     /// `timeout` is how long a node must be silent to count as failed.
     pub async fn with_timeout(kind: Kind, timeout: Duration) -> Self {
-        let network = Network::default();
-        let endpoint = network.gate(network.host(), 0).await;
-        let mut deployment = Self { kind, network, nodes: Vec::new(), sentinels: Vec::new(), endpoint };
+        let mut deployment = Self::empty(kind).await;
         match kind {
             Kind::Endpoint => deployment.replicate(1).await,
             Kind::Sentinel => {
                 deployment.replicate(2).await;
                 deployment.add_sentinels(timeout).await;
             }
-            Kind::Cluster => deployment.form_cluster(timeout).await,
+            Kind::Cluster => deployment.form_cluster(3, 3, timeout).await,
         }
         deployment
+    }
+
+    /// One primary with two replicas, which never fail over by themselves.
+    pub async fn small_cluster() -> Self {
+        let mut deployment = Self::empty(Kind::Cluster).await;
+        deployment.form_cluster(1, 2, Duration::from_secs(15)).await;
+        deployment
+    }
+
+    async fn empty(kind: Kind) -> Self {
+        let network = Network::default();
+        let endpoint = network.gate(network.host(), 0).await;
+        Self { kind, network, nodes: Vec::new(), sentinels: Vec::new(), endpoint }
     }
 
     async fn add_node(&mut self, cluster_timeout: Option<Duration>) {
@@ -59,10 +70,7 @@ impl Deployment {
             gate.port
         );
         if let Some(timeout) = cluster_timeout {
-            // Redis 6.2 has its bus 10,000 above its port, and no setting for it.
-            let port = std::iter::repeat_with(free_port)
-                .find(|port| *port < 22_000 && super::process::reserve(port + 10_000))
-                .unwrap();
+            let port = port_with_bus();
             let bus = bus.insert(self.network.gate(host, port + 10_000).await);
             settings += &format!(
                 "port {port}\ncluster-enabled yes\ncluster-node-timeout {}\ncluster-announce-ip 127.0.0.1\n\
@@ -137,15 +145,16 @@ impl Deployment {
         }
     }
 
-    async fn form_cluster(&mut self, timeout: Duration) {
-        for i in 0..6 {
+    async fn form_cluster(&mut self, primaries: usize, replicas: usize, timeout: Duration) {
+        for i in 0..primaries + replicas {
             self.add_node(Some(timeout)).await;
             self.nodes[i].redis.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", i + 1)).await;
         }
         for (i, node) in self.nodes.iter().enumerate() {
-            if i < 3 {
-                let slots: Vec<_> =
-                    (16_384 * i / 3..16_384 * (i + 1) / 3).map(|slot| slot.to_string()).collect();
+            if i < primaries {
+                let slots: Vec<_> = (16_384 * i / primaries..16_384 * (i + 1) / primaries)
+                    .map(|slot| slot.to_string())
+                    .collect();
                 node.redis.run(&format!("CLUSTER ADDSLOTS {}", slots.join(" "))).await;
             }
             for other in &self.nodes[..i] {
@@ -158,20 +167,20 @@ impl Deployment {
                     .await;
             }
         }
-        for i in 3..6 {
-            let command = format!("CLUSTER REPLICATE {}", self.id(i - 3).await);
+        for i in primaries..primaries + replicas {
+            let command = format!("CLUSTER REPLICATE {}", self.id(i % primaries).await);
             until("the replica knows its primary", async || {
                 self.nodes[i].redis.query::<()>(&command).await.ok()
             })
             .await;
         }
-        self.synced(3).await;
+        self.synced(replicas).await;
         for Node { redis, .. } in &self.nodes {
             let knows_all = async || {
                 redis
                     .query::<String>("CLUSTER NODES")
                     .await
-                    .is_ok_and(|nodes| nodes.matches("slave").count() == 3)
+                    .is_ok_and(|nodes| nodes.matches("slave").count() == replicas)
             };
             eventually("the Cluster is whole", async || {
                 knows_all().await && redis.says("CLUSTER INFO", "cluster_state:ok").await

@@ -8,21 +8,31 @@ mod network;
 mod process;
 mod redis_node;
 mod server;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
 pub use certificates::Authority;
 pub use deployment::{Deployment, Kind};
 pub use network::{Gate, Host, Network};
-pub use process::{Process, free_port};
+pub use process::{Process, free_port, port_with_bus};
 pub use redis_node::{Redis, query};
 pub use server::{GRACE, LOCKSIDE, Server, deadline, reason, request, span};
+pub use terminal::Terminal;
 
 /// Far longer than anything should take, so that a busy machine fails no test.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
+}
+
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.is_empty())
+        .map_or(default, |value| value.parse().expect(name))
 }
 
 /// Repeats `check` until it gives something.

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::{eventually, until};
 
 /// Binds the UDP port of the same number for good, to keep other tests off this one.
-pub fn reserve(port: u16) -> bool {
+fn reserve(port: u16) -> bool {
     static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
     let Ok(marker) = UdpSocket::bind(("127.0.0.1", port)) else { return false };
     RESERVED.lock().unwrap().push(marker);
@@ -32,6 +32,11 @@ pub fn free_port() -> u16 {
     (0..1000).map(|_| rand::random_range(11_000..32_000)).find(|port| reserve(*port)).expect("no free port")
 }
 
+/// The same with a free port 10,000 above it, where Redis 6.2 has its Cluster bus.
+pub fn port_with_bus() -> u16 {
+    std::iter::repeat_with(free_port).find(|port| *port < 22_000 && reserve(port + 10_000)).unwrap()
+}
+
 /// A child in a folder of its own, which is killed when this is dropped.
 pub struct Process {
     command: Command,
@@ -42,7 +47,11 @@ pub struct Process {
 impl Process {
     pub fn new(program: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
         let (mut command, folder) = (Command::new(program), TempDir::new().unwrap());
-        command.args(arguments).current_dir(&folder).stdin(Stdio::null());
+        command
+            .args(arguments)
+            .current_dir(&folder)
+            .env("XDG_STATE_HOME", folder.path())
+            .stdin(Stdio::null());
         for (name, _) in
             std::env::vars().filter(|(name, _)| name.starts_with("LOCKSIDE_") || name == "RUST_LOG")
         {

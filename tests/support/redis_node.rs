@@ -1,5 +1,8 @@
 use std::{
     ops::{Deref, DerefMut},
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -21,6 +24,26 @@ pub async fn query<T: FromRedisValue>(port: u16, words: &[&str]) -> RedisResult<
     redis::Cmd::new().arg(words).query_async(&mut connection).await
 }
 
+/// `wall_clock.c`, built once. The rename keeps other test programs from loading half of it.
+static WALL_CLOCK: LazyLock<PathBuf> = LazyLock::new(|| {
+    let library = PathBuf::from(concat!(env!("CARGO_TARGET_TMPDIR"), "/wall_clock.so"));
+    let (draft, source) = (
+        library.with_extension(std::process::id().to_string()),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/wall_clock.c"),
+    );
+    let mut compiler = std::process::Command::new("cc");
+    assert!(
+        compiler
+            .args(["-shared", "-fPIC", "-O2", "-Wall", "-Werror", source, "-o"])
+            .arg(&draft)
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::fs::rename(draft, &library).unwrap();
+    library
+});
+
 impl Redis {
     pub async fn start(settings: &[&str]) -> Self {
         Self::launch(&[&["save \"\"", "repl-diskless-sync-delay 0"], settings].concat(), &[]).await
@@ -34,13 +57,17 @@ impl Redis {
     async fn launch(settings: &[&str], flags: &[&str]) -> Self {
         let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
         let given = settings.iter().find_map(|line| line.strip_prefix("port ")?.parse().ok());
-        let (port, process) =
+        let (port, mut process) =
             (given.unwrap_or_else(free_port), Process::new(&program, [&["redis.conf"], flags].concat()));
         std::fs::write(
             process.path("redis.conf"),
             format!("port {port}\nbind 127.0.0.1\n{}\n", settings.join("\n")),
         )
         .unwrap();
+        std::fs::write(process.path("clock-offset"), 0i64.to_ne_bytes()).unwrap();
+        if cfg!(target_os = "linux") {
+            process.command().env("LD_PRELOAD", &*WALL_CLOCK).env("LC_ALL", "C");
+        }
         let mut redis = Self { port, process };
         redis.restart().await;
         redis
@@ -54,6 +81,12 @@ impl Redis {
             Err(error) => error.code() == Some("NOAUTH"),
         };
         eventually("Redis answers", is_up).await;
+    }
+
+    /// Steps its wall clock to this many seconds from the true time.
+    pub fn set_clock_offset(&self, seconds: f64) {
+        let file = std::fs::File::options().write(true).open(self.path("clock-offset")).unwrap();
+        file.write_all_at(&((seconds * 1e6) as i64).to_ne_bytes(), 0).unwrap();
     }
 
     pub fn url(&self) -> String {
@@ -80,7 +113,7 @@ impl Redis {
         self.query::<redis::InfoDict>(&format!("INFO {section}")).await.unwrap().get(field).unwrap()
     }
 
-    /// How many fields the one shard has, meta included.
+    /// How many fields the one shard has, its own and the servers' included.
     pub async fn fields(&self) -> usize {
         self.query("HLEN lockside:{default:0}").await.unwrap()
     }

@@ -25,7 +25,7 @@ pub const GRACE: Duration = Duration::from_secs(1);
 pub struct Server {
     pub address: String,
     pub client: Client,
-    http: String,
+    pub http: String,
     process: Process,
 }
 
@@ -72,9 +72,13 @@ impl Server {
 
     /// With nothing added to `arguments` but where to listen.
     pub fn launch(arguments: &[&str]) -> Self {
+        Self::launch_program(LOCKSIDE, arguments)
+    }
+
+    pub fn launch_program(program: &str, arguments: &[&str]) -> Self {
         let [address, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let process =
-            Process::spawn(LOCKSIDE, [arguments, &["--listen", &address, "--http-listen", &http]].concat());
+            Process::spawn(program, [arguments, &["--listen", &address, "--http-listen", &http]].concat());
         Self { client: Client::new(&address).unwrap(), address, http, process }
     }
 
@@ -102,6 +106,11 @@ impl Server {
 
     pub async fn metric_reaches(&self, series: &str, value: usize) {
         eventually(&format!("{series} is {value}"), async || self.metric(series).await == value as f64).await;
+    }
+
+    pub async fn status(&self) -> GetStatusResponse {
+        let mut admin = admin_service_client::AdminServiceClient::new(self.client.channel());
+        admin.get_status(GetStatusRequest {}).await.unwrap().into_inner()
     }
 
     pub fn stub(&self) -> LockServiceClient<Channel> {
@@ -150,7 +159,7 @@ impl Server {
 
     pub async fn release(&self, lease: &Lease) -> bool {
         self.stub()
-            .release(ReleaseRequest { lease_id: lease.id.clone() })
+            .release(ReleaseRequest { lease_id: lease.id.clone(), waive_min_hold: false })
             .await
             .unwrap()
             .into_inner()
@@ -173,7 +182,13 @@ impl Server {
     }
 
     pub async fn try_inspect(&self, name: &str) -> Result<LockState, Status> {
-        Ok(self.stub().inspect(InspectRequest { name: name.into() }).await?.into_inner().lock.unwrap())
+        Ok(self
+            .stub()
+            .inspect(InspectRequest { name: name.into(), allow_incomplete: false })
+            .await?
+            .into_inner()
+            .lock
+            .unwrap())
     }
 
     pub async fn inspect(&self, name: &str) -> LockState {

@@ -26,12 +26,14 @@ fn read_stat(entry: fs::DirEntry) -> Option<[Pid; 3]> {
     Some([pid, numbers.next()??, numbers.next()??].map(Pid::from_raw))
 }
 
-/// Signals every descendant of this process that is not in `except_group`.
-pub fn signal(signal: Signal, except_group: Option<Pid>) {
+/// Signals every descendant of this process that is not in `except_group`. Says whether there
+/// are any descendants at all.
+pub fn signal(signal: Signal, except_group: Option<Pid>) -> bool {
     let mut children = HashMap::<Pid, Vec<(Pid, Pid)>>::new();
     for [pid, parent, group] in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read_stat) {
         children.entry(parent).or_default().push((pid, group));
     }
+    let has_descendants = children.contains_key(&Pid::this());
     let mut parents = vec![Pid::this()];
     while let Some(parent) = parents.pop() {
         for (pid, group) in children.remove(&parent).unwrap_or_default() {
@@ -41,6 +43,7 @@ pub fn signal(signal: Signal, except_group: Option<Pid>) {
             parents.push(pid);
         }
     }
+    has_descendants
 }
 
 /// Returns when this process has no child left.

@@ -15,9 +15,9 @@ use nix::{
     fcntl::{FcntlArg, FdFlag, fcntl},
     sys::signal::Signal,
 };
-pub use order::Order;
+pub use order::{Ending, Order};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
     process::{Child, Command},
     time::timeout,
@@ -36,6 +36,7 @@ const SEND_PATIENCE: Duration = Duration::from_millis(10);
 pub struct Supervisor {
     process: Child,
     orders: pipe::Sender,
+    ending: pipe::Receiver,
 }
 
 impl Supervisor {
@@ -43,18 +44,27 @@ impl Supervisor {
     pub fn start(command: &[OsString], notice: Duration, prepare: impl FnOnce(&mut Command)) -> Result<Self> {
         descendants::adopt_orphans()?;
         let (reader, writer) = std::io::pipe()?;
+        let (ending, ending_writer) = std::io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        fcntl(&ending_writer, FcntlArg::F_SETFD(FdFlag::empty()))?;
         // The link still works when an upgrade has replaced the file during a long wait.
         let program =
             if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut process = Command::new(program);
-        process.arg0("lockside").arg("supervise").arg(reader.as_raw_fd().to_string());
+        process
+            .arg0("lockside")
+            .arg("supervise")
+            .args([reader.as_raw_fd(), ending_writer.as_raw_fd()].map(|fd| fd.to_string()));
         process.arg(notice.as_millis().to_string()).arg(nix::unistd::getpgrp().to_string());
         // In a group of its own, it outlives a signal to the whole job.
         prepare(process.process_group(0));
         let process =
             process.arg("--").args(command).spawn().context("cannot start the supervising process")?;
-        Ok(Self { process, orders: pipe::Sender::from_owned_fd(writer.into())? })
+        Ok(Self {
+            process,
+            orders: pipe::Sender::from_owned_fd(writer.into())?,
+            ending: pipe::Receiver::from_owned_fd(ending.into())?,
+        })
     }
 
     pub async fn send(&mut self, order: &Order) {
@@ -68,15 +78,23 @@ impl Supervisor {
     }
 
     /// The command's status, once it and all its descendants are gone. Cancel-safe.
-    pub async fn wait(&mut self) -> Result<ExitCode> {
+    pub async fn wait(&mut self) -> Result<(ExitCode, Option<Ending>)> {
         match self.process.wait().await?.code() {
-            Some(code) => Ok((code as u8).into()),
+            Some(code) => {
+                let ending = self
+                    .ending
+                    .read_u8()
+                    .await
+                    .ok()
+                    .and_then(|code| Ending::ALL.get(usize::from(code)).copied());
+                Ok(((code as u8).into(), ending))
+            }
             None => {
                 descendants::kill_all();
                 super::output::complain(
                     "the supervising process was killed or stuck, so the command was killed",
                 );
-                Ok(LOST.into())
+                Ok((LOST.into(), None))
             }
         }
     }

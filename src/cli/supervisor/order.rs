@@ -50,3 +50,25 @@ impl fmt::Display for Order {
         }
     }
 }
+
+/// What the supervisor tells of the command beside its status, as one byte.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    NeverStarted,
+    /// It died of SIGINT.
+    Interrupted {
+        by_terminal: bool,
+    },
+}
+
+impl Ending {
+    pub const ALL: [Self; 3] = [
+        Self::NeverStarted,
+        Self::Interrupted { by_terminal: false },
+        Self::Interrupted { by_terminal: true },
+    ];
+
+    pub fn code(self) -> u8 {
+        Self::ALL.iter().take_while(|other| **other != self).count() as u8
+    }
+}

@@ -38,6 +38,10 @@ impl Terminal {
         }
     }
 
+    pub fn is_lent(&self) -> bool {
+        self.tty.as_ref().is_some_and(|tty| tcgetpgrp(tty) == Ok(self.command))
+    }
+
     pub fn exists(&self) -> bool {
         self.tty.is_some()
     }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     fs::File,
-    io::{BufRead, BufReader, ErrorKind},
+    io::{BufRead, BufReader, ErrorKind, Write},
     os::{fd::RawFd, unix::process::CommandExt},
     path::PathBuf,
     process::{Command, ExitCode},
@@ -23,7 +23,7 @@ use nix::{
     unistd::{Pid, close},
 };
 
-use super::{Order, PASSED_ON, descendants, order::clock, terminal::Terminal};
+use super::{Ending, Order, PASSED_ON, descendants, order::clock, terminal::Terminal};
 use crate::cli::{exit::LOST, output::complain};
 
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
@@ -31,6 +31,7 @@ const KILL_INTERVAL: Duration = Duration::from_millis(5);
 #[derive(Args)]
 pub struct Supervise {
     orders: RawFd,
+    ending: RawFd,
     notice_ms: u64,
     job: i32,
     /// A folder to remove once the command has ended.
@@ -48,21 +49,30 @@ enum Event {
 
 impl Supervise {
     pub fn run(self) -> Result<ExitCode> {
-        let outcome = self.supervise();
+        // Opened anew, the pipes are not passed on to the command.
+        let reopen = |fd: RawFd, writes: bool| {
+            let pipe = File::options().read(!writes).write(writes).open(format!("/dev/fd/{fd}"));
+            anyhow::Ok(pipe.context("this command is internal to `run` and `dev`")?)
+                .and_then(|pipe| Ok(close(fd).map(|()| pipe)?))
+        };
+        // Nobody may be left to read the ending.
+        let (orders, report) = (reopen(self.orders, false)?, reopen(self.ending, true));
+        let outcome = self.supervise(orders);
         self.remove.map(std::fs::remove_dir_all);
-        outcome
+        let (status, ending) = outcome?;
+        if let Some((ending, mut report)) = ending.zip(report.ok()) {
+            let _ = report.write_all(&[ending.code()]);
+        }
+        Ok(status.into())
     }
 
-    fn supervise(&self) -> Result<ExitCode> {
-        let pipe = File::open(format!("/dev/fd/{}", self.orders))
-            .context("this command is internal to `run` and `dev`")?;
-        close(self.orders)?;
+    fn supervise(&self, pipe: File) -> Result<(u8, Option<Ending>)> {
         let mut orders = BufReader::new(pipe).lines().map_while(|line| Order::parse(&line.ok()?));
         let notice = Duration::from_millis(self.notice_ms);
         // The command starts only under a deadline that is still ahead.
         let kill_at = match orders.next() {
             Some(Order::KillAt(time)) if clock()? < time => time,
-            _ => return Ok(LOST.into()),
+            _ => return Ok((LOST, Some(Ending::NeverStarted))),
         };
         descendants::adopt_orphans()?;
 
@@ -77,7 +87,10 @@ impl Supervise {
                     "cannot run {:?}: {error}. Check its path and permissions",
                     self.command[0]
                 ));
-                return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }.into());
+                return Ok((
+                    if error.kind() == ErrorKind::NotFound { 127 } else { 126 },
+                    Some(Ending::NeverStarted),
+                ));
             }
         };
 
@@ -97,7 +110,10 @@ impl Supervise {
             terminal,
             notice,
             kill_at,
-            ending: false,
+            is_ending: false,
+            has_passed_on_interrupt: false,
+            ending: None,
+            left_something: false,
             suspended: false,
             status: None,
             reason: None,
@@ -135,7 +151,11 @@ struct Watchdog {
     notice: Duration,
     kill_at: Duration,
     /// SIGTERM has gone out, and nothing moves `kill_at` any more.
-    ending: bool,
+    is_ending: bool,
+    has_passed_on_interrupt: bool,
+    ending: Option<Ending>,
+    /// The command ended by itself, and some of its descendants had not.
+    left_something: bool,
     /// The job was suspended on the command's behalf.
     suspended: bool,
     status: Option<u8>,
@@ -144,17 +164,17 @@ struct Watchdog {
 }
 
 impl Watchdog {
-    fn watch(mut self, events: &Receiver<Event>) -> Result<ExitCode> {
+    fn watch(mut self, events: &Receiver<Event>) -> Result<(u8, Option<Ending>)> {
         loop {
             let now = clock()?;
             let term_at = self.kill_at.saturating_sub(self.notice);
-            if !self.ending && now >= term_at {
+            if !self.is_ending && now >= term_at {
                 self.lose(now, "the lock could not be renewed in time");
             }
             if now >= self.kill_at {
                 self.signal_all(Signal::SIGKILL);
             }
-            let next = if self.ending { self.kill_at } else { term_at };
+            let next = if self.is_ending { self.kill_at } else { term_at };
             match events.recv_timeout(next.saturating_sub(now).max(KILL_INTERVAL)) {
                 Ok(Event::Order(order)) => self.obey(order, clock()?),
                 Ok(Event::Child(status)) if status.pid() == Some(self.command) => {
@@ -166,7 +186,12 @@ impl Watchdog {
                             "{reason}, so the command was stopped. The server's log may say why"
                         ));
                     }
-                    return Ok(self.status.unwrap_or(LOST).into());
+                    if self.left_something && self.ending.is_none() {
+                        complain(
+                            "the command left processes running, which were stopped because the lock ends with it. Start a daemon outside `run`",
+                        );
+                    }
+                    return Ok((self.status.unwrap_or(LOST), self.ending));
                 }
                 _ => {}
             }
@@ -175,7 +200,7 @@ impl Watchdog {
 
     fn obey(&mut self, order: Order, now: Duration) {
         match order {
-            Order::KillAt(time) if !self.ending => {
+            Order::KillAt(time) if !self.is_ending => {
                 self.kill_at = time;
                 // A job with no shell above it cannot be suspended, and is plainly still running.
                 if self.suspended {
@@ -184,9 +209,12 @@ impl Watchdog {
             }
             Order::KillAt(_) => {}
             Order::Signal(Signal::SIGCONT) => self.resume(),
-            Order::Signal(signal) => drop(killpg(self.command, signal)),
+            Order::Signal(signal) => {
+                self.has_passed_on_interrupt |= signal == Signal::SIGINT;
+                let _ = killpg(self.command, signal);
+            }
             Order::Lost => self.lose(now, "the lock was revoked or has run out"),
-            Order::Stop => self.end(now),
+            Order::Stop => _ = self.end(now),
         }
     }
 
@@ -203,9 +231,14 @@ impl Watchdog {
             }
             _ => return,
         };
+        if matches!(status, WaitStatus::Signaled(_, Signal::SIGINT, _)) && self.status.is_none() {
+            self.ending = Some(Ending::Interrupted {
+                by_terminal: self.terminal.is_lent() && !self.has_passed_on_interrupt,
+            });
+        }
         self.status.get_or_insert(code as u8);
         // Whatever it left running would go on without the lock.
-        self.end(now);
+        self.left_something = self.end(now) && code < 128;
     }
 
     fn resume(&mut self) {
@@ -215,23 +248,25 @@ impl Watchdog {
     }
 
     fn lose(&mut self, now: Duration, why: &'static str) {
-        if !self.ending {
+        if !self.is_ending {
             self.status = Some(LOST);
             self.end(now);
             self.reason = Some(why);
         }
     }
 
-    fn end(&mut self, now: Duration) {
-        if !std::mem::replace(&mut self.ending, true) {
-            self.kill_at = self.kill_at.min(now + self.notice);
-            self.signal_all(Signal::SIGTERM);
-            let _ = killpg(self.command, Signal::SIGCONT);
+    /// Says whether it found anything to stop.
+    fn end(&mut self, now: Duration) -> bool {
+        if std::mem::replace(&mut self.is_ending, true) {
+            return false;
         }
+        self.kill_at = self.kill_at.min(now + self.notice);
+        let has_found = self.signal_all(Signal::SIGTERM);
+        let _ = killpg(self.command, Signal::SIGCONT);
+        has_found
     }
 
-    fn signal_all(&self, signal: Signal) {
-        let _ = killpg(self.command, signal);
-        descendants::signal(signal, Some(self.command));
+    fn signal_all(&self, signal: Signal) -> bool {
+        killpg(self.command, signal).is_ok() | descendants::signal(signal, Some(self.command))
     }
 }

@@ -1,0 +1,206 @@
+//! The roll call, long leases, the state folder, clock steps and rollbacks.
+
+use std::os::unix::fs::PermissionsExt;
+
+use nix::sys::signal::Signal;
+
+use crate::prelude::*;
+
+/// A grace so long that only an early end lets a pause finish within the test's patience.
+async fn patient_server(redis: &Redis) -> Server {
+    let server = Server::launch(&["serve", "--redis", &redis.url(), "--grace", "10m"]);
+    server.ready().await;
+    server
+}
+
+/// Servers with that grace, on a shard that one with a short grace has opened.
+async fn patient_fleet(redis: &Redis, count: usize) -> Vec<Server> {
+    let mut first = Server::start(&redis.url(), &[]).await;
+    let fleet = futures_util::future::join_all((0..count).map(|_| patient_server(redis))).await;
+    first.signal(Signal::SIGTERM);
+    first.exit().await;
+    for server in &fleet {
+        server.recovers().await;
+    }
+    fleet
+}
+
+async fn outcome_after_the_pause(server: &Server, request: AcquireRequest) -> tonic::Status {
+    server.release(&server.take(lasting("short", 1000)).await).await;
+    server.acquire(request).await.unwrap_err()
+}
+
+async fn missing_server(server: &Server) -> String {
+    let status = server.status().await;
+    status.servers.into_iter().find(|it| it.state() == ServerState::Missing).unwrap().id
+}
+
+#[tokio::test]
+async fn the_pause_ends_when_every_server_has_reported() {
+    let mut redis = Redis::start(&[]).await;
+    let fleet = patient_fleet(&redis, 3).await;
+    let lease = fleet[0].take(lasting("x", 3_600_000)).await;
+    for restarts in [false, true] {
+        if restarts {
+            redis.restart().await
+        } else {
+            redis.run("FLUSHALL").await
+        }
+        fleet[1].recovers().await;
+        assert_eq!(fleet[2].take(shared("y")).await.name, "y");
+        assert_eq!(fleet[1].inspect("x").await.holders[0].fencing_token, lease.fencing_token);
+    }
+}
+
+#[tokio::test]
+async fn a_long_caller_waits_for_a_missing_server_until_it_is_forgotten() {
+    let (redis, mut a, b) = pair().await;
+    a.take(request("x")).await;
+    a.kill();
+    redis.run("FLUSHALL").await;
+    let refusal = outcome_after_the_pause(&b, request("other")).await;
+    let missing = missing_server(&b).await;
+    assert!(
+        [&*missing, "another 9m", "shorter ttl"].iter().all(|part| refusal.message().contains(part)),
+        "{refusal}"
+    );
+    assert_eq!(b.metric("missing_servers").await, 1.0);
+    assert!(b.metric("pause_remaining_seconds").await > 500.0);
+
+    // A second loss does not start the wait anew, and does not end it.
+    redis.run("FLUSHALL").await;
+    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("other")).await)), "RECOVERING");
+    let waiter = b.wait_for(request("other"));
+    assert_eq!(b.cli(&["forget", &b.status().await.server_id]).exit_code().await, 64);
+    assert_eq!(b.cli(&["forget", "123"]).exit_code().await, 1);
+    assert_eq!(b.cli(&["forget", &missing]).exit_code().await, 0);
+    granted(waiter).await;
+    assert!(b.log().lines().any(|line| line.contains("audit") && line.contains(&missing)));
+    redis.run("FLUSHALL").await;
+    b.recovers().await;
+}
+
+#[tokio::test]
+async fn a_copy_keeps_out_a_shorter_caller() {
+    let (redis, mut a, b) = pair().await;
+    a.take(request("x")).await;
+    b.metric_reaches("leases", 1).await;
+    a.kill();
+    redis.run("FLUSHALL").await;
+    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, lasting("x", 1000)).await)), "LOCK_HELD");
+}
+
+#[tokio::test]
+async fn a_gone_servers_leases_are_adopted() {
+    let (redis, mut old) = single().await;
+    let lease = old.take(request("x")).await;
+    old.signal(Signal::SIGTERM);
+    old.exit().await;
+    let new = Server::start(&redis.url(), &[]).await;
+    eventually("it is off the roster", async || new.status().await.servers.len() == 1).await;
+    redis.run("FLUSHALL").await;
+    new.recovers().await;
+    assert!(new.release(&lease).await);
+}
+
+#[tokio::test]
+async fn servers_that_share_a_state_folder_each_find_their_leases() {
+    let (mut redis, folder) = (Redis::start(&[]).await, tempfile::tempdir().unwrap());
+    let (url, flags) = (redis.url(), ["--state-dir", folder.path().to_str().unwrap()]);
+    let (mut a, mut b) = tokio::join!(Server::start(&url, &flags), Server::start(&url, &flags));
+    let leases = [a.take(request("a")).await, b.take(request("b")).await];
+    a.kill();
+    b.kill();
+    redis.restart().await;
+    a.start();
+    b.start();
+    tokio::join!(a.ready(), b.ready());
+    a.recovers().await;
+    for lease in &leases {
+        assert!(a.release(lease).await);
+    }
+    for file in std::fs::read_dir(folder.path()).unwrap() {
+        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_or_copied_state_file_does_not_speak_for_its_server() {
+    for is_copied in [false, true] {
+        let (redis, mut a, b) = pair().await;
+        a.take(request("x")).await;
+        a.kill();
+        let mut files = std::fs::read_dir(a.path("lockside")).unwrap().map(|file| file.unwrap().path());
+        let file = files.find(|file| file.extension().unwrap() == "state").unwrap();
+        let mut bytes = std::fs::read(&file).unwrap();
+        if is_copied {
+            std::fs::rename(&file, a.path("original")).unwrap();
+        } else {
+            *bytes.last_mut().unwrap() ^= 1;
+        }
+        std::fs::write(&file, bytes).unwrap();
+        redis.run("FLUSHALL").await;
+        a.start();
+        a.ready().await;
+        assert_eq!(a.log().contains(&format!("{} is damaged", file.display())), !is_copied);
+        assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("other")).await)), "RECOVERING");
+    }
+}
+
+#[tokio::test]
+async fn a_state_folder_must_work_only_if_it_was_asked_for() {
+    let redis = Redis::start(&[]).await;
+    let mut asked = Server::spawn(&redis.url(), &["--state-dir", "/dev/null/state"]);
+    assert!(asked.exit_code().await == 1 && asked.log().contains("--state-dir"));
+    let mut default = Server::spawn(&redis.url(), &[]);
+    default.command().env("XDG_STATE_HOME", "/dev/null/state");
+    default.start();
+    default.ready().await;
+    assert!(default.log().contains("give --state-dir"));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_step_of_redis_clock_ends_no_lease_and_prolongs_none() {
+    let (redis, a, b) = pair().await;
+    let lease = a.take(request("x")).await;
+    redis.set_clock_offset(3600.0);
+    assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
+    assert!(a.log().contains("stepped forward") || b.log().contains("stepped forward"));
+
+    let dead = a.take(lasting("dead", 1000)).await;
+    redis.set_clock_offset(-3600.0);
+    let renewed = until("it is renewed", async || a.extend(&lease, None).await.ok()).await;
+    assert!(renewed.expires_in.unwrap().seconds <= 600);
+    assert!(b.take(request("dead")).await.fencing_token > dead.fencing_token);
+}
+
+#[tokio::test]
+async fn a_rollback_in_place_is_noticed_before_anything_is_granted() {
+    let (redis, server) = single().await;
+    let snapshot: Vec<u8> = redis.query("DUMP lockside:{default:0}").await.unwrap();
+    server.take(request("x")).await;
+    let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
+    redis::cmd("RESTORE")
+        .arg("lockside:{default:0}")
+        .arg(0)
+        .arg(snapshot)
+        .arg("REPLACE")
+        .exec(&mut connection)
+        .unwrap();
+    assert_eq!(
+        reason(&server.acquire(AcquireRequest { wait: span(6000), ..request("x") }).await),
+        "LOCK_HELD"
+    );
+    assert_eq!(server.metric("pauses_total{cause=\"rollback\"}").await, 1.0);
+}
+
+#[tokio::test]
+async fn reach_falls_once_the_long_leases_have_ended() {
+    let (_redis, server) = single().await;
+    let reach = async || server.status().await.servers[0].reach;
+    let lease = server.take(request("x")).await;
+    assert_eq!(reach().await, span(600_000));
+    server.release(&lease).await;
+    eventually("it has fallen", async || reach().await == span(1000)).await;
+}

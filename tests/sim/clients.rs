@@ -1,0 +1,274 @@
+//! Clients of every kind of lock. They renew and repeat through any server, and give up at any point.
+
+use std::{cell::Cell, rc::Rc, time::Duration};
+
+use futures_util::future::join_all;
+use lockside::model::{Details, Error, Key, Lease, LeaseId, Mode, Name, Request, Terms};
+use tokio::time::Instant;
+
+use crate::{
+    history::{Belief, Promise, Rule},
+    world::{MS, SECOND, World},
+};
+
+pub const LOCKS: [&str; 8] =
+    ["brief", "short", "long", "longer", "mixed", "document", "permits", "long-permits"];
+/// No ttl is above this many graces.
+pub const LONGEST: u64 = 8;
+
+/// A lease as gRPC gives it to a client.
+#[derive(Clone)]
+pub struct Granted {
+    pub id: LeaseId,
+    pub token: u64,
+    elapsed: u64,
+    expires_in: u64,
+}
+
+impl Granted {
+    fn new(lease: Lease, received: Instant) -> Self {
+        let now = Instant::now();
+        let [elapsed, expires_in] =
+            [now.min(lease.deadline) - received, lease.deadline - now].map(|span| span.as_micros() as u64);
+        Self { id: lease.id, token: lease.token, elapsed, expires_in }
+    }
+
+    fn deadline(&self, asked: u64, now: u64) -> u64 {
+        asked + self.elapsed.min(now - asked) + self.expires_in
+    }
+}
+
+pub fn request(lock: &str, mode: Mode, ttl: u64) -> Request {
+    let terms = Terms {
+        mode,
+        ttl: Duration::from_micros(ttl),
+        min_hold: Duration::ZERO,
+        details: Details::default(),
+    };
+    Request { name: Name::new(lock).unwrap(), terms, key: None, parent: None }
+}
+
+/// What the clients and the faults tell each other.
+#[derive(Default)]
+pub struct Signals {
+    pub stop: Cell<bool>,
+    /// The host that has last confirmed a lease, and when.
+    pub last_confirmed: Cell<(usize, u64)>,
+    /// The same for a grant.
+    pub last_granted: Cell<(usize, u64)>,
+    pub redis_last_struck: Cell<u64>,
+}
+
+impl World {
+    /// Acquire, or AcquireAll for several requests.
+    pub async fn acquire(
+        &self,
+        host: usize,
+        mut requests: Vec<Request>,
+        wait: u64,
+    ) -> Option<Result<Vec<Granted>, Error>> {
+        let wait = Duration::from_micros(wait);
+        self.call(host, async move |locks| {
+            let received = Instant::now();
+            let grants = match requests.len() {
+                1 => vec![locks.acquire(requests.remove(0), wait).await?],
+                _ => locks.acquire_all(requests, wait).await?,
+            };
+            Ok(grants.into_iter().map(|grant| Granted::new(grant.report(), received)).collect())
+        })
+        .await
+    }
+
+    pub async fn release(&self, host: usize, id: &LeaseId) -> Option<Result<bool, Error>> {
+        let id = id.clone();
+        self.call(host, async move |locks| locks.release(&id, false).await).await
+    }
+
+    async fn extend(&self, host: usize, id: &LeaseId, ttl: Option<u64>) -> Option<Result<Granted, Error>> {
+        let (id, ttl) = (id.clone(), ttl.map(Duration::from_micros));
+        self.call(host, async move |locks| {
+            let received = Instant::now();
+            Ok(Granted::new(locks.extend(&id, ttl).await?, received))
+        })
+        .await
+    }
+}
+
+pub struct Client {
+    pub world: Rc<World>,
+    pub signals: Rc<Signals>,
+    pub home: usize,
+    pub lock: &'static str,
+}
+
+impl Client {
+    fn host(&self) -> usize {
+        if self.world.one_in(3) { self.world.pick(0..self.world.plan.hosts) } else { self.home }
+    }
+
+    fn choose(&self, lock: &'static str) -> (&'static str, Request, Promise) {
+        let (world, grace) = (&self.world, self.world.plan.grace);
+        let witnessed = if world.plan.has_witness { Promise::Always } else { Promise::Never };
+        let (mode, ttl, promise) = match lock {
+            "brief" => (Mode::Exclusive, world.pick(100 * MS..=grace), Promise::Always),
+            "short" => (Mode::Exclusive, grace, Promise::Always),
+            "long" => (Mode::Exclusive, 3 * grace + 2 * SECOND, witnessed),
+            "longer" => (Mode::Exclusive, LONGEST * grace, witnessed),
+            "mixed" if world.one_in(2) => (Mode::Exclusive, grace, Promise::Always),
+            // With more hosts the copy may be on one that fails too.
+            "mixed" if world.plan.has_witness && world.plan.hosts <= 2 => {
+                (Mode::Exclusive, LONGEST * grace, Promise::OnceCopied)
+            }
+            "mixed" => (Mode::Exclusive, LONGEST * grace, Promise::Never),
+            "document" => {
+                (if world.one_in(3) { Mode::Exclusive } else { Mode::Shared }, grace, Promise::Always)
+            }
+            "permits" => (Mode::Semaphore(2), grace, Promise::Always),
+            _ => (Mode::Semaphore(2), 6 * grace, witnessed),
+        };
+        let mut request = request(lock, mode, ttl);
+        request.key = (!world.one_in(4)).then(|| Key(world.pick(0..u128::MAX).to_le_bytes()));
+        if world.one_in(20) {
+            request.terms.min_hold = Duration::from_micros(world.span(2 * grace));
+        }
+        (lock, request, promise)
+    }
+
+    pub async fn work(self) {
+        let world = &self.world;
+        while !self.signals.stop.get() {
+            let mut wanted = vec![self.choose(self.lock)];
+            let other = LOCKS[world.pick(0..LOCKS.len())];
+            if world.one_in(10) && other != self.lock {
+                wanted.push(self.choose(other));
+            }
+            let first_asked = world.now();
+            if let Some((host, asked, leases)) =
+                self.obtain(wanted.iter().map(|it| it.1.clone()).collect()).await
+            {
+                let hold = |((lock, request, promise), lease): ((_, Request, _), Granted)| {
+                    let (mode, token, from, until) =
+                        (request.terms.mode, lease.token, world.now(), lease.deadline(asked, world.now()));
+                    let belief = Belief {
+                        lock,
+                        mode,
+                        is_reentry: false,
+                        promise,
+                        token,
+                        host,
+                        asked: first_asked,
+                        from,
+                        until,
+                    };
+                    self.hold(belief, request, lease)
+                };
+                join_all(wanted.into_iter().zip(leases).map(hold)).await;
+            }
+            world.sleep(20 * MS + world.span(600 * MS)).await;
+        }
+    }
+
+    /// Repeats the call, if that is safe, on whichever server. Some tries are dropped halfway.
+    async fn obtain(&self, requests: Vec<Request>) -> Option<(usize, u64, Vec<Granted>)> {
+        let world = &self.world;
+        for _ in 0..if requests.iter().all(|request| request.key.is_some()) { 3 } else { 1 } {
+            let (host, asked, wait) =
+                (self.host(), world.now(), if world.one_in(5) { 0 } else { world.pick(0..6 * SECOND) });
+            let patience = if world.one_in(6) { world.span(60 * MS) } else { wait + 3 * SECOND };
+            match world.timeout(patience, world.acquire(host, requests.clone(), wait)).await.flatten() {
+                Some(Ok(leases)) => return Some((host, asked, leases)),
+                Some(Err(Error::LockHeld(..))) => return None,
+                _ => world.sleep(world.span(300 * MS)).await,
+            }
+        }
+        None
+    }
+
+    fn confirmed(&self, host: usize, lease: &Granted, ttl: u64) {
+        self.signals.last_confirmed.set((host, self.world.now()));
+        if lease.expires_in > ttl {
+            let detail = format!("{} us left of a ttl of {ttl}", lease.expires_in);
+            self.world.history.borrow_mut().violate(Rule::NoLongerThanAsked, self.world.now(), detail);
+        }
+    }
+
+    /// Believes in the lease until it releases it, is told that it is lost, or passes its deadline.
+    async fn hold(&self, belief: Belief, request: Request, lease: Granted) {
+        let (world, ttl) = (&self.world, request.terms.ttl.as_micros() as u64);
+        self.confirmed(belief.host, &lease, ttl);
+        self.signals.last_granted.set((belief.host, world.now()));
+        let (index, mut deadline) = (world.history.borrow().beliefs.len(), belief.until);
+        let believe_until = |until| world.history.borrow_mut().beliefs[index].until = until;
+        world.history.borrow_mut().beliefs.push(belief.clone());
+        let mut done_at = world.now()
+            + if world.one_in(10) { world.pick(0..ttl + 2 * SECOND) } else { world.pick(0..300 * MS) };
+        let mut lingers = !world.one_in(3);
+        while world.now() < deadline && !self.signals.stop.get() {
+            let renew_in = (world.pick(0..=deadline - world.now()) / 2).max(20 * MS);
+            world.sleep(renew_in.min(done_at.saturating_sub(world.now()))).await;
+            // Most holders that a fault has caught work on for long enough to meet a rival.
+            if self.signals.redis_last_struck.get() >= belief.from && std::mem::take(&mut lingers) {
+                done_at += world.pick(0..2 * world.plan.full_pause());
+            }
+            let (host, asked) = (self.host(), world.now());
+            if asked >= done_at.min(deadline) {
+                break;
+            }
+            match world.pick(0..40) {
+                0 => drop(world.timeout(SECOND, self.revoke(host, &lease)).await),
+                1..4 if belief.mode == Mode::Exclusive && !belief.is_reentry => {
+                    self.reenter(&belief, &request, &lease).await
+                }
+                _ => {
+                    match world.timeout(deadline - asked, world.extend(host, &lease.id, None)).await.flatten()
+                    {
+                        Some(Ok(renewed)) if world.now() < deadline => {
+                            self.confirmed(host, &renewed, ttl);
+                            deadline = deadline.max(renewed.deadline(asked, world.now()));
+                            believe_until(deadline);
+                        }
+                        Some(Err(Error::LeaseLost)) => break,
+                        _ => {}
+                    }
+                }
+            }
+        }
+        // One fate is to walk away and believe until the deadline, as a client that is cut off does.
+        if !world.one_in(if lingers { 40 } else { 8 }) {
+            believe_until(deadline.min(world.now()));
+            for _ in 0..4 {
+                if let Some(Some(Ok(_))) =
+                    world.timeout(2 * SECOND, world.release(self.host(), &lease.id)).await
+                {
+                    break;
+                }
+                world.sleep(200 * MS).await;
+            }
+        }
+    }
+
+    async fn revoke(&self, host: usize, lease: &Granted) {
+        let (name, token) = (lease.id.name.clone(), lease.token);
+        self.world.call(host, async move |locks| locks.revoke(&name, token, false).await).await;
+    }
+
+    async fn reenter(&self, outer: &Belief, request: &Request, parent: &Granted) {
+        let (world, host, asked) = (&self.world, self.host(), self.world.now());
+        let request = Request { key: None, parent: Some(parent.id.lease), ..request.clone() };
+        if let Some(Some(Ok(mut leases))) =
+            world.timeout(SECOND, world.acquire(host, vec![request.clone()], 0)).await
+        {
+            let lease = leases.remove(0);
+            let belief = Belief {
+                is_reentry: true,
+                token: lease.token,
+                host,
+                from: world.now(),
+                until: lease.deadline(asked, world.now()),
+                ..outer.clone()
+            };
+            let client = Self { world: world.clone(), signals: self.signals.clone(), ..*self };
+            world.spawn(async move { Box::pin(client.hold(belief, request, lease)).await });
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! Redis's nodes and Sentinels: what each holds, believes and answers.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Write,
+    sync::{Arc, LazyLock},
+};
+
+use lockside::redis::keys::{CLUSTER_SHARDS, shard_keys};
+use redis::Value;
+
+use crate::lua::{Call, Hash, Interpreter, replication_info};
+
+const EPOCH_US: f64 = 1.8e15;
+const SLOTS_PER_SHARD: usize = 16_384 / CLUSTER_SHARDS;
+pub static CLUSTER_KEYS: LazyLock<Vec<String>> = LazyLock::new(|| shard_keys("sim", CLUSTER_SHARDS));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topology {
+    Endpoint,
+    Sentinel,
+    Cluster,
+}
+
+pub type Data = BTreeMap<Vec<u8>, Arc<Hash>>;
+
+/// Who is primary, as one node or Sentinel has heard it.
+#[derive(Clone, Default)]
+pub struct Layout {
+    pub version: u64,
+    /// For each shard, its primary.
+    pub owners: Vec<usize>,
+    /// For each data node, its primary, which for a primary is itself.
+    pub primaries: Vec<usize>,
+}
+
+/// A Redis or a Sentinel.
+#[derive(Clone, Default)]
+pub struct Node {
+    pub is_up: bool,
+    pub is_frozen: bool,
+    pub is_full: bool,
+    /// Rises when its connections end.
+    pub incarnation: u64,
+    /// Nodes and hosts reach only those on their own side.
+    pub side: u8,
+    pub layout: Layout,
+    /// The replication id, or a Sentinel's own.
+    pub id: u64,
+    pub data: Data,
+    pub saved: Data,
+    pub clock_offset_us: i64,
+    pub clock_rate: f64,
+    /// For a Sentinel, the others that it has met, and where.
+    pub peers: BTreeMap<u64, usize>,
+}
+
+pub struct Deployment {
+    pub topology: Topology,
+    /// The data nodes, and then the Sentinels.
+    pub nodes: Vec<Node>,
+    pub layout: Layout,
+    /// A shard whose key has moved to this node, while its slot has not.
+    pub migrating: Option<(usize, usize)>,
+    pub last_id: u64,
+}
+
+/// A script call, as the stand-in's check replays it.
+#[derive(Clone)]
+pub struct Recorded {
+    pub time_us: u64,
+    pub replid: String,
+    pub had_data: bool,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub published: Vec<(Vec<u8>, Vec<u8>)>,
+    pub script_errors: Vec<String>,
+    pub script_calls: u64,
+    pub recorded: Option<Vec<Recorded>>,
+}
+
+fn error(text: &str) -> Value {
+    redis::parse_redis_value(format!("-{text}\r\n").as_bytes()).unwrap()
+}
+
+fn bulk(text: impl ToString) -> Value {
+    Value::BulkString(text.to_string().into())
+}
+
+fn list<const N: usize>(texts: [&dyn ToString; N]) -> Value {
+    Value::Array(texts.map(|text| bulk(text.to_string())).into())
+}
+
+impl Deployment {
+    /// Each of `groups` primaries has that many replicas.
+    pub fn new(topology: Topology, groups: usize, replicas: usize, sentinels: usize) -> Self {
+        let (shards, data_nodes) =
+            (if topology == Topology::Cluster { CLUSTER_SHARDS } else { 1 }, groups * (1 + replicas));
+        let layout = Layout {
+            version: 1,
+            owners: (0..shards).map(|shard| shard * groups / shards).collect(),
+            primaries: (0..data_nodes).map(|node| node % groups).collect(),
+        };
+        let all = data_nodes + sentinels;
+        let node = |index: usize| Node {
+            is_up: true,
+            layout: layout.clone(),
+            id: index as u64 + 1,
+            clock_rate: 1.0,
+            peers: (data_nodes..all)
+                .filter(|other| *other != index)
+                .map(|other| (other as u64 + 1, other))
+                .collect(),
+            ..Node::default()
+        };
+        Self {
+            topology,
+            nodes: (0..all).map(node).collect(),
+            layout: layout.clone(),
+            migrating: None,
+            last_id: all as u64,
+        }
+    }
+
+    pub fn data_nodes(&self) -> usize {
+        self.layout.primaries.len()
+    }
+
+    pub fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn is_primary(&self, node: usize) -> bool {
+        self.nodes[node].layout.primaries.get(node) == Some(&node)
+    }
+
+    pub fn can_talk(&self, a: usize, b: usize) -> bool {
+        let is_running = |node: &Node| node.is_up && !node.is_frozen;
+        is_running(&self.nodes[a]) && is_running(&self.nodes[b]) && self.nodes[a].side == self.nodes[b].side
+    }
+
+    /// One node catches up with its primary's data, and with what another has heard.
+    pub fn gossip(&mut self, node: usize, other: usize) {
+        if self.can_talk(node, other) && node != other {
+            let (layout, id) = (self.nodes[other].layout.clone(), self.nodes[other].id);
+            if layout.version > self.nodes[node].layout.version {
+                self.nodes[node].layout = layout;
+            }
+            if node.min(other) >= self.data_nodes() {
+                self.nodes[node].peers.insert(id, other);
+            }
+        }
+        if let Some(&primary) = self.nodes[node].layout.primaries.get(node)
+            && primary != node
+            && self.can_talk(node, primary)
+        {
+            (self.nodes[node].data, self.nodes[node].id) =
+                (self.nodes[primary].data.clone(), self.nodes[primary].id);
+        }
+    }
+
+    pub fn promote(&mut self, replica: usize) {
+        let old = self.layout.primaries[replica];
+        for primary in
+            self.layout.owners.iter_mut().chain(&mut self.layout.primaries).filter(|it| **it == old)
+        {
+            *primary = replica;
+        }
+        self.layout.version += 1;
+        (self.nodes[replica].id, self.nodes[replica].layout) = (self.new_id(), self.layout.clone());
+    }
+
+    pub fn execute(
+        &mut self,
+        node: usize,
+        commands: &[Vec<Vec<u8>>],
+        now_us: u64,
+        lua: &Interpreter,
+        output: &mut Output,
+    ) -> Vec<Value> {
+        let mut is_asking = false;
+        let mut run = |words: &Vec<Vec<u8>>| {
+            let was_asking = std::mem::replace(&mut is_asking, words[0] == b"ASKING");
+            let replication =
+                || replication_info(self.is_primary(node), &format!("{:040x}", self.nodes[node].id));
+            match (&words[0][..], words.get(1).map_or(&[][..], Vec::as_slice)) {
+                (b"FCALL", function) => self.redirection(node, &words[3], was_asking).unwrap_or_else(|| {
+                    self.run_script(node, function.ends_with(b"_full"), words, now_us, lua, output)
+                }),
+                (b"INFO" | b"EVAL", _) => bulk(format!(
+                    "{}cluster_enabled:{}",
+                    replication(),
+                    u8::from(self.topology == Topology::Cluster)
+                )),
+                (b"CLUSTER", _) => bulk(self.cluster_nodes(node)),
+                (b"SENTINEL", question) => self.ask_sentinel(node, question),
+                _ => Value::Okay,
+            }
+        };
+        commands.iter().map(&mut run).collect()
+    }
+
+    fn redirection(&self, node: usize, key: &[u8], is_asking: bool) -> Option<Value> {
+        let shard = CLUSTER_KEYS
+            .iter()
+            .filter(|_| self.topology == Topology::Cluster)
+            .position(|it| it.as_bytes() == key)?;
+        let (owner, target) =
+            (self.nodes[node].layout.owners[shard], self.migrating.filter(|it| it.0 == shard).map(|it| it.1));
+        match target {
+            Some(target) if target == node && is_asking => None,
+            Some(target) if owner == node => Some(error(&format!("ASK 1 n{target}:1"))),
+            _ => (owner != node).then(|| error(&format!("MOVED 1 n{owner}:1"))),
+        }
+    }
+
+    fn run_script(
+        &mut self,
+        index: usize,
+        is_full: bool,
+        words: &[Vec<u8>],
+        now_us: u64,
+        lua: &Interpreter,
+        output: &mut Output,
+    ) -> Value {
+        let (is_primary, node) = (self.is_primary(index), &mut self.nodes[index]);
+        let hash = node.data.remove(&words[3]);
+        let had_data = hash.is_some();
+        let mut call = Call {
+            hash: hash.map(Arc::unwrap_or_clone).unwrap_or_default(),
+            time_us: ((EPOCH_US + now_us as f64 * node.clock_rate) as i64 + node.clock_offset_us) as u64,
+            replid: format!("{:040x}", node.id),
+            is_primary,
+            refuses_writes: node.is_full,
+            published: Vec::new(),
+        };
+        if let Some(recorded) = output.recorded.as_mut().filter(|_| is_primary) {
+            recorded.push(Recorded {
+                time_us: call.time_us,
+                replid: call.replid.clone(),
+                had_data,
+                arguments: words[4..].to_vec(),
+            });
+        }
+        let reply = lua.run(&mut call, &words[3..4], &words[4..], is_full);
+        if call.hash.fields().next().is_some() {
+            node.data.insert(words[3].clone(), call.hash.into());
+        }
+        output.script_calls += 1;
+        output.published.append(&mut call.published);
+        match reply {
+            Ok(reply) => {
+                if let Some(lockside::script::Reply::Failed(failure)) =
+                    (reply[0] != 0).then(|| lockside::script::Reply::parse(&reply)).flatten()
+                {
+                    output.script_errors.push(String::from_utf8_lossy(&failure.message).into());
+                }
+                Value::BulkString(reply)
+            }
+            Err(message) if message.contains("OOM") => {
+                error("OOM command not allowed when used memory > 'maxmemory'.")
+            }
+            Err(message) => {
+                output.script_errors.push(message);
+                error("ERR user_script:1: failed")
+            }
+        }
+    }
+
+    fn cluster_nodes(&self, asked: usize) -> String {
+        let (layout, mut text) = (&self.nodes[asked].layout, String::new());
+        for (node, primary) in layout.primaries.iter().enumerate() {
+            let (myself, role) = (
+                if node == asked { "myself," } else { "" },
+                if *primary == node { "master" } else { "slave" },
+            );
+            write!(text, "id{node} n{node}:1@2 {myself}{role} - 0 0 {} connected", layout.version).unwrap();
+            let mut first = 0;
+            for run in layout.owners.chunk_by(|a, b| a == b) {
+                if run[0] == node {
+                    write!(
+                        text,
+                        " {}-{}",
+                        first * SLOTS_PER_SHARD,
+                        (first + run.len()) * SLOTS_PER_SHARD - 1
+                    )
+                    .unwrap();
+                }
+                first += run.len();
+            }
+            text.push('\n');
+        }
+        text
+    }
+
+    pub fn ask_sentinel(&self, index: usize, question: &[u8]) -> Value {
+        let node = &self.nodes[index];
+        match question {
+            b"MYID" => bulk(node.id),
+            b"MASTER" => {
+                list([&"config-epoch", &node.layout.version, &"num-other-sentinels", &node.peers.len()])
+            }
+            b"GET-MASTER-ADDR-BY-NAME" => list([&format!("n{}", node.layout.owners[0]), &1]),
+            _ => {
+                let peer = |(id, at): (&u64, &usize)| {
+                    let silence =
+                        if self.nodes[*at].id == *id && self.can_talk(index, *at) { 100 } else { 9000 };
+                    list([
+                        &"runid",
+                        id,
+                        &"ip",
+                        &format!("n{at}"),
+                        &"port",
+                        &1,
+                        &"last-ok-ping-reply",
+                        &silence,
+                    ])
+                };
+                Value::Array(node.peers.iter().map(peer).collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A host with one real server. It has a Tokio runtime of its own with a paused clock, so the
+//! server's time can run fast or slow, or stand still.
+
+use std::{sync::Arc, time::Duration};
+
+use lockside::{
+    lock::Locks,
+    metrics::{Interests, Metrics},
+    redis::{Access, RedisUrl},
+    shard::Inheritance,
+    store::{Fatal, Settings, State, StateFile},
+};
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+    time::{Instant, sleep_until},
+};
+
+use crate::network::Socket;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Stillness {
+    #[default]
+    Running,
+    /// As by SIGSTOP: its clock runs on.
+    Frozen,
+    /// As a virtual machine: its clock stands still.
+    Suspended,
+}
+
+#[derive(Default)]
+pub struct Disk {
+    entries: Vec<u8>,
+    /// How much of them would outlive a power cut.
+    synced: usize,
+    written_since_us: u64,
+    is_closed: bool,
+    has_rebooted: bool,
+}
+
+struct File(Arc<Mutex<Disk>>, u64);
+
+impl StateFile for File {
+    fn append(&mut self, entries: &[u8], sync: bool) {
+        let mut disk = self.0.lock();
+        disk.entries.extend(entries);
+        disk.synced = if sync { disk.entries.len() } else { disk.synced };
+    }
+
+    fn wants_rewrite(&self) -> bool {
+        self.0.lock().entries.len() > 100_000
+    }
+
+    fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) {
+        let mut entries = Vec::new();
+        write(&mut |more| entries.extend(more));
+        *self.0.lock() = Disk { synced: entries.len(), entries, written_since_us: self.1, ..Disk::default() };
+    }
+
+    fn close(&mut self) {
+        self.append(&[], true);
+        self.0.lock().is_closed = true;
+    }
+}
+
+pub struct Server {
+    pub locks: Arc<Locks>,
+    pub store: JoinHandle<Fatal>,
+    /// Where its clock should be by now.
+    clock: Instant,
+    pub runtime: Runtime,
+}
+
+pub struct Host {
+    pub server: Option<Server>,
+    pub stillness: Stillness,
+    pub clock_rate: f64,
+    pub url: String,
+    pub disk: Arc<Mutex<Disk>>,
+}
+
+impl Host {
+    pub fn start(&mut self, socket: Socket, grace: Duration, now_us: u64, random: StdRng) {
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let entered = runtime.enter();
+        let disk = self.disk.lock();
+        let age = Duration::from_micros(now_us - disk.written_since_us).mul_f64(self.clock_rate);
+        let inheritance = Inheritance::read(&disk.entries, age, disk.is_closed || !disk.has_rebooted);
+        drop(disk);
+        let (host, socket) = (format!("host-{}", socket.host), Arc::new(socket));
+        let access =
+            Access { url: RedisUrl::parse(&[&self.url]).unwrap(), data: socket.clone(), sentinels: socket };
+        let settings = Settings { access, namespace: "sim".into(), grace, is_new_redis: false, host };
+        let state = State { file: Box::new(File(self.disk.clone(), now_us)), inheritance };
+        let locks = Locks::new(settings, Some(state), random, Arc::new(Metrics::new(Interests::default())));
+        let (store, clock) = (tokio::spawn(locks.store.clone().run()), Instant::now());
+        drop(entered);
+        (self.server, self.stillness) = (Some(Server { locks, store, clock, runtime }), Stillness::Running);
+    }
+
+    pub fn cut_power(&mut self) {
+        self.server = None;
+        let mut disk = self.disk.lock();
+        let synced = disk.synced;
+        disk.entries.truncate(synced);
+        disk.has_rebooted = true;
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        let Some(server) = self.server.as_mut().filter(|_| self.stillness != Stillness::Suspended) else {
+            return;
+        };
+        let (from, until) = (server.clock, server.clock + span.mul_f64(self.clock_rate));
+        server.clock = until;
+        if self.stillness == Stillness::Running {
+            server.runtime.block_on(async {
+                // After a freeze the clock jumps, before any task sees it.
+                let behind = from - Instant::now();
+                if behind > Duration::from_millis(1) {
+                    tokio::time::advance(behind).await;
+                }
+                // Timers round up to a millisecond, and the server must not get ahead by one.
+                sleep_until(until - Duration::from_micros(500)).await;
+                tokio::task::yield_now().await;
+            });
+        }
+    }
+}
