@@ -1,18 +1,22 @@
 -- The files in lua/ are joined into one script, so each sees the locals of those before it.
+-- src/script/assemble.rs fills in the constants, and defines the functions of each layout.
 std = "lua51"
-max_line_length = 110
+max_line_length = 120
 
-local shared = {
-  "now", "pack", "unpack_from", "byte", "define_rules", "MAX_HOLDERS", "MAX_WAITERS", "NOBODY",
-  "EXCLUSIVE", "SEMAPHORE", "REVOKED", "RELEASED", "RECORD",
-  "Answer", "Fields", "Holders", "Locks", "Notes", "Presence", "Queue", "Records", "Shortcuts",
-  "Tombstones",
+-- Declared in base/batch.lua, or as a local of another file in base/.
+globals = {
+  "now", "Batch", "Meta", "Me", "Operations", "Crowd", "Holders", "Locks", "Notes", "Queue", "Servers",
+  "Tombstones", "Undo", "Epoch", "Migration", "RollCall", "Roster",
 }
-read_globals = { "redis", "struct", "bit", "KEYS", "ARGV" }
-globals = { "Batch", "Meta", "Operations" }
+read_globals = {
+  "redis", "struct", "bit", "call", "pack", "unpack_from", "byte", "min", "max", "MAX_WORK", "need_locks",
+  "need_roll_call", "Clock", "Fields", "Gate", "Grants", "Shortcuts", "format_of",
+  "Answer", "Blank", "Cause", "Limit", "Mark", "Mode", "NoteKind", "Op", "Reason", "Stage", "State", "Status",
+  "UndoState",
+}
+ignore = { "113/pack_.+", "113/unpack_.+", "113/read_.+" }
 
-ignore = {}
-for _, name in ipairs(shared) do table.insert(read_globals, name) end
-for _, names in ipairs({ shared, globals }) do
-  for _, name in ipairs(names) do table.insert(ignore, "2[134]1/" .. name) end
-end
+-- What these define is used by other files.
+files["lua/base/batch.lua"] = { ignore = { "211", "221" } }
+files["lua/base/*.lua"] = { ignore = { "241" } }
+files["lua/main.lua"] = { ignore = { "211/run" } }

@@ -1,8 +1,10 @@
 # CONTRIBUTING.md says what each target needs.
 .NOTPARALLEL:
-.PHONY: run build test lint test-clients test-deploy test-package test-versions chaos bench redis
+.PHONY: run build test lint test-clients test-deploy test-package test-upgrade test-versions sim chaos bench bench-clients redis
 
-BINARY = $(abspath $(or $(CARGO_TARGET_DIR),target))/release/lockside
+TARGET = $(abspath $(or $(CARGO_TARGET_DIR),target))
+BINARY = $(TARGET)/release/lockside
+LIBRARIES = python java go typescript
 # The tests mostly wait for pauses and failovers, so more of them than cores run at once.
 export RUST_TEST_THREADS ?= 6
 
@@ -21,10 +23,14 @@ lint:
 	cargo clippy --locked --no-default-features -- -D warnings
 	luacheck --quiet lua
 	buf lint
-	shellcheck .ci/run scripts/* examples/check deploy/check benches/peers/build benches/peers/run
+	shellcheck .ci/run scripts/* clients/*/check clients/*/bench clients/*/generate clients/*/conformance/run \
+		examples/check deploy/check benches/peers/build benches/peers/run
 
 test-clients: redis build
-	LOCKSIDE_BIN=$(BINARY) examples/check
+	cargo build --locked --example conformance
+	for check in $(LIBRARIES:%=clients/%/check) clients/conformance/check examples/check; do \
+		LOCKSIDE_BIN=$(BINARY) LOCKSIDE_RUST_DRIVER=$(TARGET)/debug/examples/conformance $$check || exit; \
+	done
 
 test-deploy: redis build
 	LOCKSIDE_BIN=$(BINARY) deploy/check
@@ -32,8 +38,14 @@ test-deploy: redis build
 test-package: redis
 	scripts/test-package
 
+test-upgrade: redis
+	scripts/test-upgrade
+
 test-versions:
 	scripts/test-versions
+
+sim:
+	cargo test --release --locked --test sim -- --ignored --nocapture --test-threads 1 $(or $(ONLY),long_run every_broken_rule)
 
 chaos: redis
 	cargo test --release --locked --test chaos -- --ignored --nocapture --test-threads 1
@@ -41,6 +53,12 @@ chaos: redis
 bench: redis
 	benches/peers/build
 	cargo bench --locked --bench locks
+
+bench-clients: redis build
+	benches/peers/build
+	for library in $(LIBRARIES); do \
+		PATH=$(abspath benches/peers/etcd):$$PATH LOCKSIDE_BIN=$(BINARY) clients/$$library/bench || exit; \
+	done
 
 redis:
 	@command -v redis-server >/dev/null || scripts/install-redis

@@ -1,4 +1,4 @@
-//! One etcd member with its data in memory, and as much of its API as a lock needs.
+//! etcd, as one member in memory or three on disk, and as much of its API as a lock needs.
 
 use prost::Message;
 use tempfile::TempDir;
@@ -41,6 +41,20 @@ struct UnlockRequest {
     key: Vec<u8>,
 }
 
+#[derive(Message)]
+struct ResponseHeader {
+    #[prost(uint64, tag = 2)]
+    member_id: u64,
+}
+
+#[derive(Message)]
+struct StatusResponse {
+    #[prost(message, tag = 1)]
+    header: Option<ResponseHeader>,
+    #[prost(uint64, tag = 4)]
+    leader: u64,
+}
+
 async fn call<Out: Message + Default + 'static>(
     channel: &Channel,
     path: &'static str,
@@ -53,35 +67,70 @@ async fn call<Out: Message + Default + 'static>(
 }
 
 pub struct Etcd {
-    channel: Channel,
-    _process: Process,
+    members: Vec<(Channel, Process)>,
+    leader: usize,
     _data: TempDir,
 }
 
 impl Etcd {
-    pub fn start() -> Self {
-        let data = TempDir::new_in("/dev/shm").unwrap();
-        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let flags = [
-            format!("--data-dir={}/etcd", data.path().display()),
-            format!("--listen-client-urls={clients}"),
-            format!("--advertise-client-urls={clients}"),
-            format!("--listen-peer-urls={peers}"),
-        ];
-        Self {
-            channel: Channel::from_shared(clients).unwrap().connect_lazy(),
-            _process: Process::spawn("etcd", flags),
-            _data: data,
-        }
+    pub async fn in_memory() -> Self {
+        Self::start(1, "/dev/shm").await
+    }
+
+    pub async fn on_disk() -> Self {
+        Self::start(3, env!("CARGO_TARGET_TMPDIR")).await
+    }
+
+    async fn start(count: usize, folder: &str) -> Self {
+        let (data, address) =
+            (TempDir::new_in(folder).unwrap(), |_| format!("http://127.0.0.1:{}", free_port()));
+        let peers: Vec<_> = (0..count).map(address).collect();
+        let cluster: Vec<_> =
+            peers.iter().enumerate().map(|(number, peer)| format!("m{number}={peer}")).collect();
+        let member = |(number, peer): (usize, &String)| {
+            let clients = address(number);
+            let flags = [
+                format!("--name=m{number}"),
+                format!("--data-dir={}/{number}", data.path().display()),
+                format!("--listen-client-urls={clients}"),
+                format!("--advertise-client-urls={clients}"),
+                format!("--listen-peer-urls={peer}"),
+                format!("--initial-advertise-peer-urls={peer}"),
+                format!("--initial-cluster={}", cluster.join(",")),
+            ];
+            let program = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/etcd/etcd");
+            (Channel::from_shared(clients).unwrap().connect_lazy(), Process::spawn(program, flags))
+        };
+        let members: Vec<_> = peers.iter().enumerate().map(member).collect();
+        let find_leader = async || {
+            for (number, (channel, _)) in members.iter().enumerate() {
+                let status =
+                    call::<StatusResponse>(channel, "/etcdserverpb.Maintenance/Status", ()).await.ok()?;
+                if status.leader == status.header?.member_id {
+                    return Some(number);
+                }
+            }
+            None
+        };
+        Self { leader: until("etcd has a leader", find_leader).await, members, _data: data }
+    }
+
+    pub fn leader(&self) -> usize {
+        self.leader
+    }
+
+    pub fn kill(&mut self, member: usize) {
+        self.members[member].1.kill();
     }
 
     /// A caller keeps one lease for all its locks, as etcd's own client does.
-    pub async fn session(&self) -> Session {
+    pub async fn session_at(&self, member: usize) -> Session {
+        let channel = self.members[member].0.clone();
         let grant = async || {
-            call(&self.channel, "/etcdserverpb.Lease/LeaseGrant", LeaseGrantRequest { ttl: 600 }).await.ok()
+            call(&channel, "/etcdserverpb.Lease/LeaseGrant", LeaseGrantRequest { ttl: 600 }).await.ok()
         };
         let LeaseGrantResponse { id } = until("etcd answers", grant).await;
-        Session { channel: self.channel.clone(), lease: id }
+        Session { channel, lease: id }
     }
 }
 
@@ -90,12 +139,18 @@ pub struct Session {
     lease: i64,
 }
 
+impl Session {
+    pub async fn try_lock(&mut self, name: &str) -> Result<Vec<u8>, Status> {
+        let request = LockRequest { name: name.into(), lease: self.lease };
+        Ok(call::<LockResponse>(&self.channel, "/v3lockpb.Lock/Lock", request).await?.key)
+    }
+}
+
 impl Locker for Session {
     type Held = Vec<u8>;
 
     async fn acquire(&mut self, name: &str) -> Vec<u8> {
-        let request = LockRequest { name: name.into(), lease: self.lease };
-        call::<LockResponse>(&self.channel, "/v3lockpb.Lock/Lock", request).await.unwrap().key
+        self.try_lock(name).await.unwrap()
     }
 
     async fn release(&mut self, key: Vec<u8>) {

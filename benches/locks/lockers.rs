@@ -20,14 +20,21 @@ fn waiting_for(name: &str) -> AcquireRequest {
     AcquireRequest { name: name.into(), wait: span(60_000), ..Default::default() }
 }
 
-/// The generated stub.
-pub struct Unary(pub LockServiceClient<Channel>);
+/// The generated stub, and the ttl to ask for.
+pub struct Unary(pub LockServiceClient<Channel>, pub Option<prost_types::Duration>);
 
 impl Locker for Unary {
     type Held = String;
 
     async fn acquire(&mut self, name: &str) -> String {
-        self.0.acquire(waiting_for(name)).await.unwrap().into_inner().lease.unwrap().id
+        self.0
+            .acquire(AcquireRequest { ttl: self.1, ..waiting_for(name) })
+            .await
+            .unwrap()
+            .into_inner()
+            .lease
+            .unwrap()
+            .id
     }
 
     async fn release(&mut self, lease_id: String) {

@@ -4,14 +4,19 @@
 //! between them, such as `ONLY='Pipeline|idle'`.
 
 mod etcd;
+mod instructions;
 mod load;
 mod lockers;
+mod memory;
 mod race;
+mod recovery;
 mod report;
 mod scale;
 mod steal;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
 
 /// For every system that is called from Rust.
 #[global_allocator]
@@ -23,9 +28,7 @@ async fn main() {
 }
 
 async fn run() {
-    let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let rounds = setting("ROUNDS").map_or(5, |rounds| rounds.parse().expect("ROUNDS is a number"));
-    let only = setting("ONLY").unwrap_or_default();
+    let (rounds, only) = (support::setting("ROUNDS", 3) as usize, std::env::var("ONLY").unwrap_or_default());
     let is_wanted = |title: &str| only.split('|').any(|text| title.contains(text));
 
     let rows = race::run(rounds, is_wanted).await;
@@ -34,11 +37,25 @@ async fn run() {
     if is_wanted("other locks held") {
         text += &(scale::among_many(rounds).await + "\n");
     }
-    for flush_halfway in [false, true].into_iter().filter(|_| is_wanted("leases renewed")) {
-        text += &(scale::renewing(100_000, flush_halfway).await + "\n");
+    let scale_rows: [(_, &dyn Fn() -> LocalBoxFuture<'static, String>); 7] = [
+        ("leases renewed", &|| scale::renewing(100_000).boxed_local()),
+        ("an idle server alone", &|| scale::idle().boxed_local()),
+        ("an idle server over TLS", &|| scale::idle_over_tls().boxed_local()),
+        ("an idle server on a Cluster", &|| scale::idle_on_a_cluster().boxed_local()),
+        ("recovery of 3 servers", &|| recovery::fleet(3).boxed_local()),
+        ("recovery of 200 servers", &|| recovery::fleet(200).boxed_local()),
+        ("recovery after a leader's death", &|| recovery::etcd().boxed_local()),
+    ];
+    for (_, measure) in scale_rows.iter().filter(|(title, _)| is_wanted(title)) {
+        let row = measure().await;
+        eprintln!("{row}");
+        text += &(row + "\n");
     }
-    if is_wanted("an idle server") {
-        text += &(scale::idle().await + "\n");
+    if is_wanted("instructions") {
+        text += &format!("\n{}", instructions::table().await);
+    }
+    if is_wanted("memory") {
+        text += &format!("\n{}", memory::table().await);
     }
 
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));

@@ -13,10 +13,12 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum System {
     Unary,
-    TwoServers,
+    /// Each caller has a server of its own.
+    Fleet,
     Pipeline,
     RustClient,
     Etcd,
+    EtcdOnDisk,
     Empty,
     SetNx,
     /// One of `benches/peers`.
@@ -27,10 +29,11 @@ impl System {
     pub fn title(self) -> &'static str {
         match self {
             Self::Unary => "Lockside, unary",
-            Self::TwoServers => "Lockside, unary, two servers",
+            Self::Fleet => "Lockside, unary, 80 servers",
             Self::Pipeline => "Lockside, Pipeline",
             Self::RustClient => "Lockside, Rust client",
-            Self::Etcd => "etcd",
+            Self::Etcd => "etcd, one member on tmpfs",
+            Self::EtcdOnDisk => "etcd, three members on disk",
             Self::Empty => "two empty calls",
             Self::SetNx => "SET NX",
             Self::Peer(name) => name,
@@ -61,28 +64,14 @@ impl Work {
     }
 }
 
-const PLAN: [(Work, &[System]); 5] = {
+const PLAN: [(Work, &[System]); 6] = {
     use System::*;
     [
-        (Work::own(1), &[Unary, Pipeline, Etcd, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
-        (Work::own(64), &[Unary, Pipeline, Etcd, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
-        (
-            Work::own(1024),
-            &[Pipeline, RustClient, Peer("redisson"), Peer("redsync"), Peer("redsync-pipelined"), SetNx],
-        ),
-        (
-            Work::one(64),
-            &[
-                Unary,
-                TwoServers,
-                Pipeline,
-                Etcd,
-                Peer("redisson-fair"),
-                Peer("redisson"),
-                Peer("redsync"),
-                SetNx,
-            ],
-        ),
+        (Work::own(1), &[Unary, Etcd, EtcdOnDisk, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
+        (Work::own(64), &[Unary, Pipeline, Etcd, EtcdOnDisk, Peer("redisson"), Peer("redsync"), Empty]),
+        (Work::own(1024), &[Pipeline, RustClient, Peer("redisson"), Peer("redsync-pipelined"), SetNx]),
+        (Work::one(64), &[Unary, Etcd, EtcdOnDisk, Peer("redisson-fair"), Peer("redsync")]),
+        (Work::one(80), &[Unary, Fleet]),
         (Work::one(10_000), &[Unary]),
     ]
 };
@@ -123,20 +112,28 @@ async fn run_peer(name: &str, work: Work, redis: &Redis, warm_up: Duration) -> S
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-async fn run_once(system: System, work: Work, redis: &Redis, servers: &[Server; 2]) -> Sample {
+async fn run_once(system: System, work: Work, redis: &Redis, server: &Server) -> Sample {
     match system {
-        System::Unary => measure(work, redis, async |_| Unary(servers[0].stub())).await,
-        System::TwoServers => measure(work, redis, async |caller| Unary(servers[caller % 2].stub())).await,
+        System::Unary => measure(work, redis, async |_| Unary(server.stub(), None)).await,
+        System::Fleet => {
+            let mut fleet = futures_util::future::join_all((0..work.callers).map(|_| serve(redis))).await;
+            let sample = measure(work, redis, async |caller| Unary(fleet[caller].stub(), None)).await;
+            for server in &mut fleet {
+                server.signal(nix::sys::signal::Signal::SIGTERM);
+                server.exit().await;
+            }
+            sample
+        }
         System::Pipeline => {
-            let piped = Piped::open(&servers[0]).await;
+            let piped = Piped::open(server).await;
             measure(work, redis, async |_| piped.clone()).await
         }
-        System::RustClient => measure(work, redis, async |_| servers[0].client.clone()).await,
-        System::Empty => measure(work, redis, async |_| Empty(servers[0].stub())).await,
-        System::Etcd => {
+        System::RustClient => measure(work, redis, async |_| server.client.clone()).await,
+        System::Empty => measure(work, redis, async |_| Empty(server.stub())).await,
+        System::Etcd | System::EtcdOnDisk => {
             // A new one each time, as it slows down with the history that it keeps.
-            let etcd = Etcd::start();
-            measure(work, redis, async |_| etcd.session().await).await
+            let etcd = if system == System::Etcd { Etcd::in_memory().await } else { Etcd::on_disk().await };
+            measure(work, redis, async |_| etcd.session_at(etcd.leader()).await).await
         }
         System::SetNx => {
             let recipe = SetNx::connect(redis).await;
@@ -156,10 +153,10 @@ pub async fn run(rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<Row> {
         return rows;
     }
     let redis = &Redis::start(&[]).await;
-    let servers = <[_; 2]>::from(tokio::join!(serve(redis), serve(redis)));
+    let server = serve(redis).await;
     for round in 1..=rounds {
         for row in &mut rows {
-            let run = async || run_once(row.system, row.work, redis, &servers).await;
+            let run = async || run_once(row.system, row.work, redis, &server).await;
             let sample = calmest(row.system.warm_up(), run).await;
             let (rate, stolen) = (sample.cycles_per_second, 100.0 * sample.stolen);
             eprintln!("round {round}, {}: {rate:.0} cycles a second, {stolen:.0}% stolen", title(row));

@@ -26,7 +26,8 @@ pub fn table(rows: &[Row]) -> String {
         .to_owned();
     for (i, row) in rows.iter().enumerate() {
         let [lowest, median, highest] = row.spread(RATE).map(round);
-        let uses_our_redis = !matches!(row.system, System::Etcd | System::Empty | System::Peer(_));
+        let uses_our_redis =
+            !matches!(row.system, System::Etcd | System::EtcdOnDisk | System::Empty | System::Peer(_));
         let cells = [
             (i == 0 || rows[i - 1].work != row.work).then(|| row.work.title()),
             Some(row.system.title().into()),
@@ -45,33 +46,26 @@ pub fn table(rows: &[Row]) -> String {
 pub fn ratios(rows: &[Row]) -> String {
     use System::*;
     let (lone, own, many, one) = (Work::own(1), Work::own(64), Work::own(1024), Work::one(64));
-    let pairs = [
-        ("cycles", RATE, (own, Unary), (own, Etcd)),
-        ("cycles", RATE, (own, Unary), (own, Empty)),
-        ("time to acquire", LATENCY, (lone, Unary), (lone, Etcd)),
-        ("time to acquire, to one call's", LATENCY, (lone, Unary), (lone, Empty)),
-        ("cycles", RATE, (many, Pipeline), (many, SetNx)),
-        ("cycles", RATE, (many, RustClient), (many, SetNx)),
-        ("cycles", RATE, (many, Pipeline), (many, Peer("redisson"))),
-        ("cycles", RATE, (many, Pipeline), (many, Peer("redsync"))),
-        ("cycles", RATE, (many, Pipeline), (many, Peer("redsync-pipelined"))),
-        ("Redis CPU", REDIS_CPU, (many, Pipeline), (many, SetNx)),
-        ("hand-offs", RATE, (one, Unary), (one, Etcd)),
-        ("hand-offs", RATE, (one, Unary), (one, Peer("redisson-fair"))),
-        ("hand-offs", RATE, (one, TwoServers), (one, Unary)),
-        ("hand-offs, to those of 64 callers", RATE, (Work::one(10_000), Unary), (one, Unary)),
+    let median = |figure, key| Some(rows.iter().find(|row| (row.work, row.system) == key)?.spread(figure)[1]);
+    let ratio = |figure, ours, theirs| Some(median(figure, ours)? / median(figure, theirs)?);
+    let least_latency = || Some(median(LATENCY, (lone, Empty))? + median(LATENCY, (lone, SetNx))?);
+    let ratios = [
+        (
+            "1 caller's acquire, over one empty call plus one `SET NX`",
+            median(LATENCY, (lone, Unary)).zip(least_latency()).map(|(ours, least)| ours / least),
+        ),
+        ("64 callers, unary, over etcd on tmpfs", ratio(RATE, (own, Unary), (own, Etcd))),
+        ("64 callers, unary, over empty calls", ratio(RATE, (own, Unary), (own, Empty))),
+        ("1,024 callers, Pipeline, over `SET NX`", ratio(RATE, (many, Pipeline), (many, SetNx))),
+        ("Redis's CPU for that, over `SET NX`", ratio(REDIS_CPU, (many, Pipeline), (many, SetNx))),
+        ("hand-offs, over etcd on tmpfs", ratio(RATE, (one, Unary), (one, Etcd))),
+        (
+            "hand-offs over 80 servers, over one server",
+            ratio(RATE, (Work::one(80), Fleet), (Work::one(80), Unary)),
+        ),
     ];
-    let lines = pairs.into_iter().filter_map(|(what, figure, ours, theirs)| {
-        let median = |key| Some(rows.iter().find(|row| (row.work, row.system) == key)?.spread(figure)[1]);
-        let ratio = median(ours)? / median(theirs)?;
-        Some(format!(
-            "| {} | {what} | {} | {} | {ratio:.2} |\n",
-            ours.0.title(),
-            ours.1.title(),
-            theirs.1.title()
-        ))
-    });
-    "| work | figure | of | over | ratio |\n|---|---|---|---|--:|\n".to_owned() + &lines.collect::<String>()
+    let lines = ratios.into_iter().filter_map(|(what, ratio)| Some(format!("| {what} | {:.2} |\n", ratio?)));
+    "| comparison | ratio |\n|---|--:|\n".to_owned() + &lines.collect::<String>()
 }
 
 /// Bars of cycles a second, each kind of work on a scale of its own.
@@ -90,9 +84,9 @@ pub fn chart(rows: &[Row]) -> String {
             y += 20;
             let [lowest, median, highest] = row.spread(RATE);
             let colour = match row.system {
-                System::Unary | System::TwoServers | System::Pipeline | System::RustClient => "#1f6feb",
+                System::Unary | System::Fleet | System::Pipeline | System::RustClient => "#1f6feb",
                 System::Empty | System::SetNx => "#c9d1d9",
-                System::Etcd | System::Peer(_) => "#8b949e",
+                System::Etcd | System::EtcdOnDisk | System::Peer(_) => "#8b949e",
             };
             let (from, to) = (LEFT + lowest * scale, LEFT + highest * scale);
             shapes += &format!(

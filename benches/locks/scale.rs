@@ -4,18 +4,22 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use lockside::{Guard, Lock};
-use tokio::time::sleep;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    time::{sleep, sleep_until},
+};
 
 use crate::{
     load::{WARM_UP, Work, measure},
     race::{Row, System, serve},
     steal::calmest,
-    support::{Redis, Server},
+    support::{Authority, Deployment, Kind, Redis, Server, free_port},
 };
 
 fn take(server: &Server, count: usize, ttl: Duration) -> impl futures_util::Stream<Item = Guard> {
     let take = move |i| server.client.acquire(Lock::new(format!("held:{i}")).ttl(ttl).try_once());
-    stream::iter(0..count).map(take).buffer_unordered(1024).map(Result::unwrap)
+    stream::iter(0..count).map(take).buffer_unordered(2048).map(Result::unwrap)
 }
 
 pub async fn among_many(rounds: usize) -> String {
@@ -25,6 +29,10 @@ pub async fn among_many(rounds: usize) -> String {
     let servers = tokio::join!(serve(&empty), serve(&full));
     take(&servers.1, LOCKS, Duration::from_hours(1)).for_each(async |guard| drop(guard.detach())).await;
     assert!(full.fields().await > LOCKS);
+    let calls = async || servers.1.metric("batch_size_count").await;
+    let (before, started) = (calls().await, Instant::now());
+    sleep(Duration::from_secs(5)).await;
+    let idle_calls = (calls().await - before) / started.elapsed().as_secs_f64();
     full.run("SLOWLOG RESET").await;
     empty.run("SLOWLOG RESET").await;
 
@@ -47,7 +55,7 @@ pub async fn among_many(rounds: usize) -> String {
     };
     format!(
         "| {LOCKS} other locks held | {:.2} × the Rust client's rate on an empty Redis; longest script call {} ms ({} ms on the empty one); \
-         Redis {:.0} MB, server {:.0} MB |",
+         Redis {:.0} MB, server {:.0} MB, which makes {idle_calls:.0} calls a second when idle |",
         crowded / alone,
         longest_ms(&full).await,
         longest_ms(&empty).await,
@@ -56,20 +64,59 @@ pub async fn among_many(rounds: usize) -> String {
     )
 }
 
-pub async fn renewing(leases: usize, flush_halfway: bool) -> String {
+/// Returns the port of a proxy that passes Redis's replies on after `delay`.
+async fn far_from(redis: &Redis, delay: Duration) -> u16 {
+    let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
+    let port = listener.local_addr().unwrap().port();
+    let carry = async move |mut near: TcpStream| {
+        let mut far = TcpStream::connect(("127.0.0.1", target)).await?;
+        near.set_nodelay(true).and(far.set_nodelay(true))?;
+        let ((mut near_in, mut near_out), (mut far_in, mut far_out)) = (near.split(), far.split());
+        let (late, mut due) = tokio::sync::mpsc::channel(1024);
+        let read = async {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = far_in.read(&mut buffer).await {
+                let _ = late.send((Instant::now() + delay, buffer[..length].to_vec())).await;
+            }
+        };
+        let write = async {
+            while let Some((at, bytes)) = due.recv().await {
+                sleep_until(at.into()).await;
+                let _ = near_out.write_all(&bytes).await;
+            }
+        };
+        tokio::select! { _ = tokio::io::copy(&mut near_in, &mut far_out) => {}, () = read => {}, () = write => {} }
+        std::io::Result::Ok(())
+    };
+    // On a thread of its own, so that the client's work does not add to the delay.
+    let listener = listener.into_std().unwrap();
+    std::thread::spawn(move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async move {
+            let listener = TcpListener::from_std(listener).unwrap();
+            while let Ok((near, _)) = listener.accept().await {
+                tokio::spawn(carry(near));
+            }
+        })
+    });
+    port
+}
+
+pub async fn renewing(leases: usize) -> String {
     let redis = Redis::start(&[]).await;
-    let server = serve(&redis).await;
+    let server = Server::launch(&[
+        "serve",
+        "--redis",
+        &format!("redis://127.0.0.1:{}", far_from(&redis, Duration::from_millis(20)).await),
+    ]);
+    server.ready().await;
     let guards: Vec<_> = take(&server, leases, Duration::from_secs(10)).collect().await;
     sleep(Duration::from_secs(30)).await;
-    if flush_halfway {
-        redis.run("FLUSHALL").await;
-    }
+    redis.run("FLUSHALL").await;
     sleep(Duration::from_secs(30)).await;
     let held = guards.into_iter().filter(Guard::is_held).map(Guard::detach).count();
     assert!(redis.fields().await > held, "Redis lacks leases that are believed in");
     format!(
-        "| {leases} leases of 10 s renewed for a minute{} | {} lost; server {:.0} MB at most |",
-        if flush_halfway { ", FLUSHALL halfway" } else { "" },
+        "| {leases} leases of 10 s renewed for a minute, 20 ms from Redis, with a FLUSHALL halfway | {} lost; server {:.0} MB at most |",
         leases - held,
         server.megabytes("VmHWM"),
     )
@@ -88,4 +135,45 @@ pub async fn idle() -> String {
     sleep(Duration::from_secs(20)).await;
     let share = (cpu() - before).div_duration_f64(started.elapsed());
     format!("| an idle server | {:.1} MB and {:.2}% of a core |", server.megabytes("VmRSS"), 100.0 * share)
+}
+
+pub async fn idle_over_tls() -> String {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let (cert, key) = Authority::new(folder.path()).issue(folder.path(), "redis");
+    let redis = Redis::start(&[&format!(
+        "tls-port {port}\ntls-cert-file {cert}\ntls-key-file {key}\ntls-auth-clients no"
+    )])
+    .await;
+    let cpu_ms_a_second = async || {
+        let cpu = async || redis.info("cpu", "used_cpu_sys").await + redis.info("cpu", "used_cpu_user").await;
+        let before = cpu().await;
+        sleep(Duration::from_secs(15)).await;
+        (cpu().await - before) * 1e3 / 15.0
+    };
+    let (alone, ca) = (cpu_ms_a_second().await, folder.path().join("ca.pem"));
+    let server = Server::launch(&[
+        "serve",
+        "--redis",
+        &format!("rediss://127.0.0.1:{port}"),
+        "--redis-ca",
+        ca.to_str().unwrap(),
+    ]);
+    server.ready().await;
+    sleep(Duration::from_secs(5)).await;
+    format!(
+        "| Redis's CPU with an idle server over TLS | {:.1} ms a second, and {alone:.1} without it |",
+        cpu_ms_a_second().await
+    )
+}
+
+pub async fn idle_on_a_cluster() -> String {
+    let deployment = Deployment::start(Kind::Cluster).await;
+    let server = Server::launch(&["serve", "--redis", &deployment.access(deployment.network.host())[0]]);
+    server.ready().await;
+    let before = server.metric("batch_size_count").await;
+    sleep(Duration::from_secs(27)).await;
+    format!(
+        "| an idle server on a Cluster | {:.0} script calls a second |",
+        (server.metric("batch_size_count").await - before) / 27.0
+    )
 }

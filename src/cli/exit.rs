@@ -19,6 +19,10 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         None => (1, ""),
         Some(Error::Held(_)) => (HELD, "Wait longer with --wait, or see its queue with `lockside inspect`."),
         Some(Error::Lost) => (LOST, "Stop the work that it guards, and acquire the lock again."),
+        Some(Error::Invalid(message)) if message.contains("HTTP status code 404") => (
+            UNAVAILABLE,
+            "That address serves no gRPC. If it is the metrics port of --http-listen, give --server that of --listen.",
+        ),
         Some(Error::Invalid(_)) => (USAGE, "See --help."),
         Some(Error::Denied(_)) => {
             (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
@@ -27,13 +31,6 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         Some(error @ Error::Unavailable(message)) => (
             UNAVAILABLE,
             match error.reason() {
-                // HTTP/2's complaint about an answer in HTTP/1.
-                Some("UNREACHABLE")
-                    if message.contains("frame with invalid size")
-                        || message.contains("FRAME_SIZE_ERROR") =>
-                {
-                    "That address speaks HTTP/1, as the metrics port of --http-listen does. Give --server the address of --listen."
-                }
                 Some("UNREACHABLE") => {
                     "If a server is running, check --server and the TLS flags. `lockside dev` starts one."
                 }

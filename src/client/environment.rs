@@ -51,7 +51,9 @@ impl Connection {
             )),
             (None, None) => None,
             _ => {
-                return Err(std::io::Error::other("LOCKSIDE_CLIENT_CERT and LOCKSIDE_CLIENT_KEY go together"));
+                return Err(std::io::Error::other(
+                    "LOCKSIDE_CLIENT_CERT and LOCKSIDE_CLIENT_KEY go together",
+                ));
             }
         };
         if self.tls || self.server_ca.is_some() || identity.is_some() {

@@ -101,6 +101,10 @@ impl Error {
         self.is_transient().then_some(crate::limits::RETRY_DELAY)
     }
 
+    pub(super) fn is_tls_failure(&self) -> bool {
+        matches!(self, Self::Unavailable(message) if ["peer certificate", "fatal alert"].iter().any(|it| message.contains(it)))
+    }
+
     pub(super) fn broken_stream() -> Self {
         Self::Unavailable(format!("{UNREACHABLE}: it ended the stream without an answer"))
     }

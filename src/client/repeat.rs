@@ -59,7 +59,10 @@ impl Client {
                 None => Duration::ZERO,
             };
             let left = ends.map_or(Duration::MAX, |ends| ends - Instant::now());
-            if left.is_zero() && since.elapsed() >= bears_it_for {
+            // A certificate that is refused would never let an endless wait end.
+            let is_hopeless =
+                error.is_tls_failure() && since.elapsed() >= patience.unwrap_or(super::USUAL_PATIENCE);
+            if is_hopeless || left.is_zero() && since.elapsed() >= bears_it_for {
                 return Err(error);
             }
             sleep(backoff.min(left.max(bears_it_for))).await;

@@ -137,7 +137,7 @@ async fn nothing_remains_of_leases_that_have_ended() {
     take_all(&a, (0..2000).map(|i| lasting(&format!("orphan-{i}"), 1000))).await;
     take_all(&b, (0..200).map(|i| lasting(&format!("forgotten-{i}"), 1000))).await;
     a.kill();
-    eventually("only meta is left", async || redis.fields().await == 1).await;
+    eventually("nothing of any lock is left", async || redis.has_no_locks().await).await;
     b.metric_reaches("leases", 0).await;
     assert_eq!(b.metric("expired_leases_total").await, 201.0);
 }

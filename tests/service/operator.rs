@@ -45,7 +45,7 @@ async fn watch_follows_every_change_of_holder_on_any_server() {
 
     assert_eq!(list_all(&a, "", 10).await, []);
     drop(stream);
-    eventually("only meta is left", async || redis.fields().await == 1).await;
+    eventually("nothing of any lock is left", async || redis.has_no_locks().await).await;
 }
 
 #[tokio::test]

@@ -188,7 +188,10 @@ async fn mutual_tls_names_the_client_and_rotates_under_open_streams() {
             .unwrap()
     };
     assert!(server.try_inspect("x").await.is_err());
-    assert!(matches!(client(None).acquire("x").await, Err(Error::Unavailable(_))));
+    assert!(matches!(
+        client(None).acquire(lockside::Lock::new("x").try_once()).await,
+        Err(Error::Unavailable(_))
+    ));
     assert!(matches!(client(Some("unlisted")).acquire("x").await, Err(Error::Denied(_))));
     server.client = client(Some("billing"));
     let lease = server.take(request("x")).await;

@@ -175,7 +175,7 @@ async fn over_a_unix_socket_the_caller_is_named_and_a_closed_connection_releases
     server.metric_reaches("connections", 1).await;
     let owner = server.inspect("x").await.holders[0].owner.clone();
     assert!(
-        owner.starts_with("service-") && owner.ends_with(&format!("(pid {})", std::process::id())),
+        owner.starts_with("service") && owner.ends_with(&format!("(pid {})", std::process::id())),
         "{owner}"
     );
 }

@@ -115,8 +115,9 @@ async fn a_slot_in_motion_keeps_its_leases() {
     let from = deployment.owner(slot).await.unwrap();
     let halfway = async {
         assert_eq!(reason(&server.extend(&lease, None).await), "OK");
-        assert_eq!(reason(&server.acquire(request("x")).await), "RECOVERING");
-        assert_eq!(server.metric("shards{state=\"open\"}").await, 63.0);
+        server.metric_reaches("shards{state=\"open\"}", 64).await;
+        assert_eq!(reason(&server.acquire(request("x")).await), "LOCK_HELD");
+        assert_eq!(server.metric("pauses_total{cause=\"history\"}").await, 1.0);
     };
     deployment.migrate(slot, from, (from + 1) % 3, halfway).await.unwrap();
     server.metric_reaches("shards{state=\"open\"}", 64).await;
@@ -130,13 +131,15 @@ async fn a_new_server_pauses_on_a_primary_that_the_endpoint_had_left() {
     let mut server = Server::start(&gate.url(host), &[]).await;
     gate.point_at(new.port);
     server.metric_reaches("pauses_total{cause=\"empty\"}", 2).await;
+    // The silence is what the new server goes by.
+    tokio::time::sleep(GRACE + ms(1100)).await;
     let asked = Instant::now();
     let lease = server.take(AcquireRequest { ttl: None, ..request("x") }).await;
     gate.point_at(old.port);
     server.kill();
 
     let successor = Server::start(&gate.url(host), &[]).await;
-    successor.take(request("x")).await;
+    successor.take(lasting("x", 1000)).await;
     assert!(Instant::now() >= deadline(asked, &lease));
     assert_eq!(successor.metric("pauses_total{cause=\"silence\"}").await, 1.0);
 }

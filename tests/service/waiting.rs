@@ -29,7 +29,7 @@ async fn a_waiter_that_gives_up_leaves_nothing() {
     drop(b.queue(request("x")).await);
     a.has_waiters("x", 0).await;
     a.release(&lease).await;
-    eventually("only meta is left", async || redis.fields().await == 1).await;
+    eventually("nothing of any lock is left", async || redis.has_no_locks().await).await;
 }
 
 #[tokio::test]

@@ -46,26 +46,31 @@ static WALL_CLOCK: LazyLock<PathBuf> = LazyLock::new(|| {
 
 impl Redis {
     pub async fn start(settings: &[&str]) -> Self {
-        Self::launch(&[&["save \"\"", "repl-diskless-sync-delay 0"], settings].concat(), &[]).await
+        Self::launch(&[&["save \"\"", "repl-diskless-sync-delay 0"], settings].concat(), &[], &[]).await
     }
 
     pub async fn sentinel(settings: &[&str]) -> Self {
-        Self::launch(settings, &["--sentinel"]).await
+        Self::launch(settings, &["--sentinel"], &[]).await
+    }
+
+    /// With this command in front, such as valgrind.
+    pub async fn under(wrapper: &[&str]) -> Self {
+        Self::launch(&["save \"\""], &[], wrapper).await
     }
 
     /// `REDIS_SERVER` names another program, to test another version.
-    async fn launch(settings: &[&str], flags: &[&str]) -> Self {
+    async fn launch(settings: &[&str], flags: &[&str], wrapper: &[&str]) -> Self {
         let program = std::env::var("REDIS_SERVER").unwrap_or("redis-server".into());
+        let command = [wrapper, &[&program, "redis.conf"], flags].concat();
         let given = settings.iter().find_map(|line| line.strip_prefix("port ")?.parse().ok());
-        let (port, mut process) =
-            (given.unwrap_or_else(free_port), Process::new(&program, [&["redis.conf"], flags].concat()));
+        let (port, mut process) = (given.unwrap_or_else(free_port), Process::new(command[0], &command[1..]));
         std::fs::write(
             process.path("redis.conf"),
             format!("port {port}\nbind 127.0.0.1\n{}\n", settings.join("\n")),
         )
         .unwrap();
         std::fs::write(process.path("clock-offset"), 0i64.to_ne_bytes()).unwrap();
-        if cfg!(target_os = "linux") {
+        if cfg!(target_os = "linux") && wrapper.is_empty() {
             process.command().env("LD_PRELOAD", &*WALL_CLOCK).env("LC_ALL", "C");
         }
         let mut redis = Self { port, process };
@@ -111,6 +116,12 @@ impl Redis {
 
     pub async fn info(&self, section: &str, field: &str) -> f64 {
         self.query::<redis::InfoDict>(&format!("INFO {section}")).await.unwrap().get(field).unwrap()
+    }
+
+    /// Whether the one shard has only its own record, the roster and the servers.
+    pub async fn has_no_locks(&self) -> bool {
+        let fields: Vec<Vec<u8>> = self.query("HKEYS lockside:{default:0}").await.unwrap();
+        fields.iter().all(|field| field[0] == b'S' || field == b"meta" || field == b"roster")
     }
 
     /// How many fields the one shard has, its own and the servers' included.
