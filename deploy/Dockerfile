@@ -21,7 +21,7 @@ VOLUME /var/lib/lockside
 USER 65532:65532
 ENV LOCKSIDE_LISTEN=unix:/run/lockside/lockside.sock \
     LOCKSIDE_SERVER=unix:/run/lockside/lockside.sock \
-    LOCKSIDE_STATE_DIR=/var/lib/lockside \
+    XDG_STATE_HOME=/var/lib \
     LOCKSIDE_LOG_FORMAT=json
 # Not readiness: a restart during a Redis outage would erase the leases that the server could restore.
 HEALTHCHECK --interval=10s --timeout=5s CMD ["lockside", "health", "--live"]

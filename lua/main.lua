@@ -10,7 +10,12 @@
 local function cause_of_loss(history)
   if Meta.history ~= history then return Cause.HISTORY end
   if Meta.epoch < Batch.epoch then return Cause.ROLLBACK end
-  if Meta.epoch == Batch.epoch and Batch.answered > Me.sequence then
+  if Meta.epoch > Batch.epoch then
+    -- A silence that a running server was part of may be a rollback or a step in disguise.
+    if Batch.answered > 0 and not Meta.has_lost_data then return Cause.ROLLBACK end
+  elseif Batch.answered_at > Meta.contact then
+    return Cause.ROLLBACK -- also where only the sender's state folder knows
+  elseif Batch.answered > Me.sequence then
     -- The sender's last batch has left no trace, and it cannot have been pruned since.
     if Me.state ~= State.ABSENT or Batch.answered_at > Meta.pruned_at then return Cause.ROLLBACK end
   end
@@ -70,9 +75,9 @@ local function run_operations(arguments, out)
     if not next_at then
       if not Operations[code] then need_locks() end
       if not Operations[code] then need_roll_call() end
-      local operation, given = Operations[code], nil
-      given, next_at = operation.unpack(bytes, at + 1)
-      answer, payload = operation.run(field, given)
+      local given
+      given, next_at = Operations[code].unpack(bytes, at + 1)
+      answer, payload = Operations[code].run(field, given)
     end
     at, count = next_at, count + 1
     out[count] = answer
@@ -99,7 +104,9 @@ local function run(keys, arguments, full)
   Batch.raw = time[1] * 1000000 + time[2]
   if not load(keys[1], arguments, replid .. Batch.term) then return Status.NEWER_FORMAT end
 
-  local status, out, is_current = Status.DONE, { '', '', '' }, Batch.sequence >= Me.sequence
+  -- A batch that ran without the one in front of it would cover up a rollback between the two.
+  local is_current = Batch.sequence >= Me.sequence and Batch.follows <= Me.sequence
+  local status, out = Status.DONE, { '', '', '' }
   if Batch.saw_step and is_current and Batch.epoch == Meta.epoch then Clock.correct() end
   if Batch.epoch ~= Meta.epoch then
     status = Status.OTHER_EPOCH -- the server must bring its copy of the roster, and its leases

@@ -68,7 +68,7 @@ pub async fn among_many(rounds: usize) -> String {
 async fn far_from(redis: &Redis, delay: Duration) -> u16 {
     let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
     let port = listener.local_addr().unwrap().port();
-    let carry = async move |mut near: TcpStream| {
+    let carry = move |mut near: TcpStream| async move {
         let mut far = TcpStream::connect(("127.0.0.1", target)).await?;
         near.set_nodelay(true).and(far.set_nodelay(true))?;
         let ((mut near_in, mut near_out), (mut far_in, mut far_out)) = (near.split(), far.split());

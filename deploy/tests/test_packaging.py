@@ -75,6 +75,8 @@ class Container:
     def local(self, name: str, value: str) -> str:
         if name in ("LOCKSIDE_LISTEN", "LOCKSIDE_SERVER"):
             return ",".join(map(self.address, value.split(",")))
+        if name == "XDG_STATE_HOME":
+            return str(self.volume(f"{value}/lockside").parent)
         if name == "LOCKSIDE_STATE_DIR":
             return str(self.volume(value))
         if name == "LOCKSIDE_HTTP_LISTEN":
@@ -107,7 +109,7 @@ class Container:
         run(LOCKSIDE, "run", "--server", address, "--wait", "50s", "over-tcp", "--", "true")
 
     def keeps_state(self) -> None:
-        folder = self.volume(self.env["LOCKSIDE_STATE_DIR"])
+        folder = self.volume(self.env.get("LOCKSIDE_STATE_DIR") or self.env["XDG_STATE_HOME"] + "/lockside")
         assert any(path.is_file() for path in folder.rglob("*"))
 
 
@@ -138,7 +140,7 @@ def test_image_has_what_cargo_needs() -> None:
 
 def test_image_is_healthy_without_redis_and_serves_with_it(host: Host) -> None:
     assert int(instructions("USER")[-1].split(":")[0]) != 0
-    mounts = {"/run/lockside": "socket", instructions("VOLUME")[0]: "state"}
+    mounts = {"/run/lockside": "socket", instructions("VOLUME")[0]: "lockside"}
     image = Container(host, IMAGE_ENV | {"LOCKSIDE_REDIS": "redis://redis"}, mounts)
     healthcheck = json.loads(instructions("HEALTHCHECK")[-1].split(" CMD ")[1])
     image.run(*healthcheck, status=UNAVAILABLE)

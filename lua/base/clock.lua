@@ -32,6 +32,12 @@ function Clock.advance()
     if passed > Batch.longest_gap then passed = Batch.longest_gap end
     Meta.contact, Meta.contact_at = Meta.contact + passed, Batch.earliest
   end
+  if Meta.contact < Meta.opens_at then
+    -- A server that has just met the epoch may have met a clock that had stepped. Until the others
+    -- have had a full pause to correct it, no more time is believed to have passed than was measured.
+    local measured = Meta.full_pause_end - (Meta.opens_at - Meta.contact)
+    Batch.earliest, Batch.vouched_at = min(Batch.earliest, measured), min(Batch.vouched_at, measured)
+  end
   Meta.last_call = now
   if Meta.last_token < Batch.token_floor then Meta.last_token = Batch.token_floor end
 end

@@ -10,7 +10,8 @@ do
   function Fields.begin(shard_key, arguments)
     local found = call('HMGET', shard_key, 'meta', Batch.own_field, unpack(arguments, 3))
     -- The tables start at the size of a lone call, as growing one is dear.
-    key, values, changed, changes = shard_key, { meta = found[1], [Batch.own_field] = found[2], [''] = false }, { 0, 0, 0, 0 }, 0
+    values = { meta = found[1], [Batch.own_field] = found[2], [''] = false }
+    key, changed, changes = shard_key, { 0, 0, 0, 0 }, 0
     for i = 3, #arguments do values[arguments[i]] = found[i] end
     return found[1], found[2]
   end

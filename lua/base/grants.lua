@@ -9,7 +9,8 @@ function Grants.terms(bytes)
   local expires = now + (terms.reserve_for > 0 and terms.reserve_for or terms.ttl)
   local hold_until = terms.reserve_for == 0 and terms.min_hold > 0 and now + terms.min_hold or 0
   terms.record_end = pack(
-    format_of('Record', 'expires hold_until confirmer keeper second_attempt undo acquired epoch ttl span limit details'),
+    format_of('Record', [[expires hold_until confirmer keeper second_attempt undo acquired epoch ttl span limit
+      details]]),
     expires, hold_until, Batch.server, 0, 0, terms.reserve_for > 0 and UndoState.RESERVED or UndoState.UNSEEN,
     now, Meta.epoch, terms.ttl, terms.ttl, terms.limit, #terms.details, terms.details)
   Batch.last_terms_bytes, Batch.last_terms = bytes, terms

@@ -49,10 +49,10 @@ do
       if group.mode == holder.mode and group.limit == holder.limit and group.token == token then own = group end
     end
     if not own then
-      own = { mode = holder.mode, limit = holder.limit, token = token, count = 0 }
+      own = { mode = holder.mode, limit = holder.limit, token = token, newest = 0, count = 0 }
       groups[#groups + 1] = own
     end
-    own.count, lock.crowd = own.count + change, lock.crowd + change
+    own.newest, own.count, lock.crowd = max(own.newest, holder.token), own.count + change, lock.crowd + change
     for _, group in ipairs(groups) do
       if group.count > 0 then packed[#packed + 1] = pack_group(group) end
     end

@@ -8,7 +8,7 @@ do
     if holder.marks >= Mark.RELEASED then return holder.hold_until end
     local ends = holder.expires > holder.hold_until and holder.expires or holder.hold_until
     if Meta.stage ~= Stage.OPEN then return max(ends, now + Limit.MARGIN) end
-    if holder.serial > Meta.last_old_token then return ends end
+    if holder.serial > Meta.last_old_token and holder.acquired >= Meta.began then return ends end
     -- It came through a loss, so it may have been renewed where no record survives: for the grace by
     -- a newcomer, or for its whole span by a server that is missing.
     return max(ends, Meta.full_pause_end, min(Meta.missing_until, Meta.began + Limit.MARGIN + holder.span))
@@ -136,6 +136,15 @@ do
   function Holders.admit(lock, terms, own, is_in)
     if has_room(lock, terms, own, is_in) then return true end
     return lock.crowd > 0 and Crowd.prune(lock) and has_room(lock, terms, own, is_in)
+  end
+
+  -- Whether a later grant has conflicted with it. Restoring brings such leases together.
+  function Holders.is_superseded(lock, holder)
+    if lock.crowd == 0 or holder.serial > Meta.last_old_token then return false end
+    if lock.holder and lock.holder.token > holder.token and conflicts(lock.holder, holder) then return true end
+    for _, group in ipairs(Crowd.groups(lock)) do
+      if group.newest > holder.token and conflicts(group, holder) then return true end
+    end
   end
 
   function Holders.is_full(lock)

@@ -14,8 +14,9 @@ do
     if not bytes then return false end
     local waiter, at = unpack_place(bytes, 1)
     if waiter.queue ~= lock.queue then return false end
-    local askers, asker = {}, nil
+    local askers = {}
     while at <= #bytes do
+      local asker
       asker, at = unpack_asker(bytes, at)
       if Servers.is_present(asker.server, asker.session) then askers[#askers + 1] = asker end
     end
@@ -125,7 +126,8 @@ do
           wake(lock, head, 0)
           return step < MAX_STEPS
         end
-        Notes.send(Batch.server, NoteKind.GRANTED, lock.field, own.attempt, 0, Queue.claim(lock, head, own.attempt, terms))
+        local record = Queue.claim(lock, head, own.attempt, terms)
+        Notes.send(Batch.server, NoteKind.GRANTED, lock.field, own.attempt, 0, record)
       end
     end
     return false

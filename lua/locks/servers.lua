@@ -12,7 +12,8 @@ function Servers.get(id)
   Batch.servers = Batch.servers or {}
   local server = Batch.servers[id]
   if not server then
-    local bytes, at = Fields.get(Servers.field(id)) or Blank.SERVER, nil
+    local bytes = Fields.get(Servers.field(id)) or Blank.SERVER
+    local at
     server, at = unpack_member(bytes, 1)
     read_contact(server, bytes, at)
     server.id, Batch.servers[id], Batch.work = id, server, Batch.work + 3

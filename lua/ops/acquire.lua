@@ -30,11 +30,13 @@ do
       return refuse(lock, ask, false, true)
     end
     if is_stale then
-      -- It needs a new token. The first caller may still be working, so the new lease covers for the old.
-      local old, ends = holder, Holders.ends(holder)
+      -- It needs a new token. The first caller may still be working, so the new lease covers for the
+      -- old, and by its age counts as one that came through the loss.
+      local old = holder
       Holders.finish(lock, old, Mark.RELEASED, true)
       holder = unpack_record(Grants.record(old.key, 0, terms), 1)
-      holder.expires, holder.span = max(holder.expires, ends), max(holder.span, old.span, ends - now)
+      holder.expires, holder.span = max(holder.expires, old.expires), max(holder.span, old.span)
+      holder.acquired = min(old.acquired, Meta.began - 1)
       Undo.forbid(holder)
       Holders.add(lock, holder)
     end

@@ -4,7 +4,9 @@
 Operations[Op.EXTEND] = { unpack = unpack_extend, run = function(field, extend)
   local lock = Locks.open(field)
   local holder = Holders.find(lock, extend)
-  if holder and Holders.is_active(holder) then
+  if holder and holder.marks == 0 and Holders.is_superseded(lock, holder) then
+    Holders.finish(lock, holder, Mark.REVOKED)
+  elseif holder and Holders.is_active(holder) then
     local ttl = extend.ttl > 0 and extend.ttl or holder.ttl
     Undo.forbid(holder)
     Holders.renew(lock, holder, ttl, ttl)

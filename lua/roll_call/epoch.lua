@@ -49,7 +49,7 @@ do
     Roster.replace(survivors)
     Roster.hurry()
     if cause == Cause.EMPTY and Batch.is_new_redis then
-      Meta.full_pause_end = 0
+      Meta.full_pause_end, Meta.opens_at = 0, Meta.contact
       Epoch.open()
     end
   end

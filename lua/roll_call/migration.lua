@@ -33,7 +33,8 @@ do
   function Migration.hold_back()
     local old = Fields.get('meta')
     if not old then
-      return Fields.set('meta', pack(OLD_META .. 'dBBc0Bc0', 1, now, 0, ENDLESS, 0, 0, 0, 1, 1, '0', #Meta.history, Meta.history))
+      local rest = pack('<dBBc0Bc0', 0, 1, 1, '0', #Meta.history, Meta.history)
+      return Fields.set('meta', pack(OLD_META, 1, now, 0, ENDLESS, 0, 0) .. rest)
     end
     local version, epoch, last_token, pause_until, queue_clock, last_call, at = unpack_from(OLD_META, old)
     if pause_until < ENDLESS then

@@ -9,10 +9,14 @@ do
     end
   end
 
+  local function shifted(lost_at, shift)
+    return lost_at > 0 and max(1, min(lost_at + shift, Meta.began)) or 0
+  end
+
   -- Enters a server from an earlier epoch, whose times are off by `shift`. One that was missing
   -- then has no short lease, so only long callers wait for it, and only for the time that is left.
   function RollCall.expect(server, shift)
-    if server.lost_at > 0 then server.lost_at = max(1, server.lost_at + shift) end
+    server.lost_at = shifted(server.lost_at, shift)
     server.seen, server.announced, server.since = 0, 0, Roster.change()
     RollCall.await(server, server.state ~= State.MISSING)
     server.heard = Meta.contact - (server.awaited and 0 or server.grace + Limit.MARGIN)
@@ -22,9 +26,9 @@ do
   -- A copy with standing is complete, so it replaces whatever older sources have said. Any other
   -- copy can only add to them.
   local function merge(join, has_standing)
-    local servers, is_listed, at, member = {}, {}, 1, nil
-    local before = Roster.all()
+    local before, servers, is_listed, at, shift = Roster.all(), {}, {}, 1, now - join.as_of
     while at <= #join.roster do
+      local member
       member, at = unpack_member(join.roster, at)
       local server = Servers.get(member.id)
       if server.epoch ~= Meta.epoch then
@@ -34,9 +38,10 @@ do
           local reach = has_standing and 0 or server.reach
           read_member(server, pack_member(member), 1)
           server.reach = max(server.reach, reach)
-          RollCall.expect(server, now - join.as_of)
+          RollCall.expect(server, shift)
         else
           server.reach = max(server.reach, member.reach)
+          if server.lost_at > 0 then server.lost_at = max(server.lost_at, shifted(member.lost_at, shift)) end
         end
       end
       if server.state ~= State.ABSENT then servers[#servers + 1], is_listed[server] = server, true end
@@ -53,10 +58,12 @@ do
   end
 
   -- A copy has standing while nobody can have counted its server gone. The server judges that by
-  -- its own clock, which may have stood still, so Redis's must agree.
+  -- its own clock, which may have stood still, so Redis's must agree. A newcomer that the others had
+  -- not seen may have copied a shard that was rolled back.
   local function join_epoch()
     local join = Batch.join ~= '' and Meta.stage ~= Stage.OPEN and unpack_join(Batch.join, 1)
-    local has_standing = join and join.has_standing and Batch.raw - join.vouched_at < Batch.grace
+    local has_standing = join and join.has_standing and join.announced > 0
+      and Batch.raw - join.vouched_at < Batch.grace
     if join and join.roster ~= '' and not Meta.is_complete then merge(join, has_standing) end
     Me.announced = has_standing and Me.state == State.LIVE and min(join.announced, Me.reach) or 0
     Me.epoch, Me.heard, Me.seen = Meta.epoch, Meta.contact, 0

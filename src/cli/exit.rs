@@ -28,7 +28,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
         }
         Some(Error::Overloaded(_) | Error::Recovering(_)) => (UNAVAILABLE, "Try again in a few seconds."),
-        Some(error @ Error::Unavailable(message)) => (
+        Some(error @ Error::Unavailable(_)) => (
             UNAVAILABLE,
             match error.reason() {
                 Some("UNREACHABLE") => {

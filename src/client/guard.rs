@@ -3,9 +3,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::time::timeout_at;
+use tokio::time::{timeout, timeout_at};
 
 use super::{Client, Error, belief::Belief};
+
+/// The server may be why a lease was lost, so after this its release goes on in the background.
+const LOST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A held lock. It renews itself, and is released when dropped.
 ///
@@ -81,10 +84,14 @@ impl Guard {
     }
 
     async fn end(mut self, waive_min_hold: bool) -> Result<(), Error> {
-        let was_held = self.belief.end();
-        let outcome = self.client.end(self.lease_id(), waive_min_hold).await;
+        let (was_held, ending) = (self.belief.end(), self.client.end(self.lease_id(), waive_min_hold));
+        if !was_held {
+            self.release_on_drop = timeout(LOST_PATIENCE, ending).await.is_err();
+            return Err(Error::Lost);
+        }
+        let outcome = ending.await;
         self.release_on_drop = false;
-        if was_held { outcome.map(drop) } else { Err(Error::Lost) }
+        if outcome? == Some(false) { Err(Error::Lost) } else { Ok(()) }
     }
 
     /// Stops renewing without releasing, and returns the lease's id.

@@ -16,7 +16,10 @@ mod repeat;
 pub mod testing;
 
 use std::{
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -151,7 +154,7 @@ impl Client {
         let lease = self.repeat(wait, self.0.patience, |wait| async move {
             let (asked, request) =
                 (Instant::now(), proto::AcquireRequest { wait: Some(to_proto(wait)), ..requests[0].clone() });
-            doubt.note(match self.0.pipeline.call(Request::Acquire(request)).await {
+            doubt.note(match doubt.ask(request).await {
                 Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => {
                     still_running(lease, asked)
                 }
@@ -228,14 +231,17 @@ impl Client {
 
     /// Ends a lease that has no guard. False if it had ended already. Cancel-safe.
     pub async fn release(&self, lease_id: &str) -> Result<bool, Error> {
-        self.end(lease_id, false).await
+        Ok(self.end(lease_id, false).await? == Some(true))
     }
 
-    async fn end(&self, lease_id: &str, waive_min_hold: bool) -> Result<bool, Error> {
+    /// Whether this call ended the lease. `None` if an earlier try of it may have.
+    async fn end(&self, lease_id: &str, waive_min_hold: bool) -> Result<Option<bool>, Error> {
+        let has_tried = &AtomicBool::new(false);
         self.patiently(|| async move {
+            let is_repeat = has_tried.swap(true, Relaxed);
             let request = proto::ReleaseRequest { lease_id: lease_id.into(), waive_min_hold };
             match self.0.pipeline.call(Request::Release(request)).await? {
-                Reply::Release(response) => Ok(response.released),
+                Reply::Release(response) => Ok(Some(response.released).filter(|ended| *ended || !is_repeat)),
                 _ => Err(Error::broken_stream()),
             }
         })

@@ -26,8 +26,6 @@ pub struct Pipeline {
 enum Order {
     Call(i64, Request, Caller),
     Cancel(i64),
-    /// Gives back a grant that nobody is left to take.
-    Return(String),
 }
 
 impl Pipeline {
@@ -37,44 +35,41 @@ impl Pipeline {
         Self { orders, next_id: AtomicI64::new(1) }
     }
 
-    /// Cancel-safe: a dropped acquire leaves the queue, or has its grant released.
     pub async fn call(&self, request: Request) -> Result<Reply, Error> {
+        self.send(request)?.reply().await
+    }
+
+    pub fn send(&self, request: Request) -> Result<OpenCall, Error> {
         let (id, (caller, reply)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
         // The server would end the stream over it, and with it every other call.
         if request.encoded_len() > MESSAGE_BYTES / 4 {
             return Err(Error::Invalid("the request is far larger than any that is valid".into()));
         }
         let _ = self.orders.send(Order::Call(id, request, caller));
-        let mut open = OpenCall { pipeline: self, id, reply };
-        (&mut open.reply).await.unwrap_or_else(|_| Err(Error::broken_stream()))
+        Ok(OpenCall { id, reply })
+    }
+
+    /// The call is still answered, perhaps with a grant that was on its way.
+    pub fn cancel(&self, call: &OpenCall) {
+        let _ = self.orders.send(Order::Cancel(call.id));
     }
 }
 
-struct OpenCall<'a> {
-    pipeline: &'a Pipeline,
+pub struct OpenCall {
     id: i64,
     reply: oneshot::Receiver<Result<Reply, Error>>,
 }
 
-impl Drop for OpenCall<'_> {
-    fn drop(&mut self) {
-        if !self.reply.is_terminated() {
-            self.reply.close();
-            let unclaimed = self.reply.try_recv().ok().and_then(granted_lease);
-            let _ = self.pipeline.orders.send(unclaimed.map_or(Order::Cancel(self.id), Order::Return));
-        }
+impl OpenCall {
+    pub async fn reply(&mut self) -> Result<Reply, Error> {
+        (&mut self.reply).await.unwrap_or_else(|_| Err(Error::broken_stream()))
     }
-}
-
-fn granted_lease(reply: Result<Reply, Error>) -> Option<String> {
-    let Ok(Reply::Acquire(granted)) = reply else { return None };
-    Some(granted.lease?.id)
 }
 
 async fn drive(mut stub: PipelineServiceClient<Channel>, mut inbox: mpsc::UnboundedReceiver<Order>) {
     while let Some(first) = inbox.recv().await {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let mut stream = Stream { requests, open: HashMap::default(), last_own_id: 0 };
+        let mut stream = Stream { requests, open: HashMap::default() };
         stream.send([first]);
         let error = match stub.pipeline(UnboundedReceiverStream::new(outgoing)).await {
             Ok(replies) => stream.run(replies.into_inner(), &mut inbox).await,
@@ -84,7 +79,7 @@ async fn drive(mut stub: PipelineServiceClient<Channel>, mut inbox: mpsc::Unboun
                 status.into()
             }
         };
-        for caller in stream.open.into_values().flatten() {
+        for caller in stream.open.into_values() {
             let _ = caller.send(Err(error.clone()));
         }
     }
@@ -92,9 +87,7 @@ async fn drive(mut stub: PipelineServiceClient<Channel>, mut inbox: mpsc::Unboun
 
 struct Stream {
     requests: mpsc::UnboundedSender<PipelineRequest>,
-    open: HashMap<i64, Option<Caller>>,
-    /// The stream's own calls count down from 0, and callers' up.
-    last_own_id: i64,
+    open: HashMap<i64, Caller>,
 }
 
 impl Stream {
@@ -125,18 +118,10 @@ impl Stream {
         for order in orders {
             let (id, request) = match order {
                 Order::Call(id, request, caller) => {
-                    self.open.insert(id, Some(caller));
+                    self.open.insert(id, caller);
                     (id, request)
                 }
                 Order::Cancel(id) => (id, Request::Cancel(true)),
-                Order::Return(lease_id) => {
-                    self.last_own_id -= 1;
-                    self.open.insert(self.last_own_id, None);
-                    (
-                        self.last_own_id,
-                        Request::Release(proto::ReleaseRequest { lease_id, waive_min_hold: true }),
-                    )
-                }
             };
             bytes += request.encoded_len();
             calls.push(PipelineCall { id, request: Some(request) });
@@ -151,13 +136,11 @@ impl Stream {
     }
 
     fn answer(&mut self, reply: proto::PipelineReply) {
-        let Some(Some(caller)) = self.open.remove(&reply.id) else { return };
+        let Some(caller) = self.open.remove(&reply.id) else { return };
         let result = match reply.result {
             Some(Reply::Failure(failure)) => Err(failure.into()),
             result => result.ok_or_else(Error::broken_stream),
         };
-        if let Some(lease_id) = caller.send(result).err().and_then(granted_lease) {
-            self.send([Order::Return(lease_id)]);
-        }
+        let _ = caller.send(result);
     }
 }

@@ -129,8 +129,9 @@ layouts! {
         groups: Bytes,
     }
 
-    /// Holders in a crowd that are alike to a newcomer. Only exclusive ones have a token here.
-    Group { mode: ModeCode, limit: u32, token: u64, count: u32 }
+    /// Holders in a crowd that are alike to a newcomer. Only exclusive ones have a `token` here;
+    /// `newest` is the highest that any of them has had.
+    Group { mode: ModeCode, limit: u32, token: u64, newest: u64, count: u32 }
 
     /// A waiter's field, before its askers.
     Place { before: Key, after: Key, queue: u64, since: u64, field: Bytes, terms: Bytes }
@@ -152,6 +153,8 @@ layouts! {
         server: u64,
         /// Rises with each batch that this server sends to this shard.
         sequence: u64,
+        /// The sequence of the batch in front of it in the same round, or 0.
+        follows: u64,
         epoch: u64,
         /// The sequence of its last batch that was done in this epoch, and the contact clock then.
         answered: u64,

@@ -27,7 +27,7 @@ const CHECKSUM_BYTES: usize = 8;
 /// A file is rewritten when it has grown by its own size and this.
 const SLACK_BYTES: u64 = 1 << 20;
 
-/// The first frame. The others have journal entries, and an empty one marks a clean stop.
+/// The first frame. The others have journal entries, and after a clean stop the last is a [`Stop`].
 #[derive(Clone, Deserialize, Serialize)]
 struct Header {
     version: u32,
@@ -36,6 +36,13 @@ struct Header {
     file: (u64, u64),
     /// When the server started, on both clocks.
     monotonic: Duration,
+    wall: SystemTime,
+}
+
+/// A wall clock is often set only after a machine's servers have started, so this reading is better.
+#[derive(Deserialize, Serialize)]
+struct Stop {
+    uptime: Duration,
     wall: SystemTime,
 }
 
@@ -124,7 +131,7 @@ fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
         .filter(|header| header.version == FORMAT_VERSION)
         .context("its header is not one of this release")?;
     let is_same_boot = header.boot.is_some() && header.boot == now.boot;
-    let (mut entries, mut stopped_cleanly) = (Vec::new(), false);
+    let (mut entries, mut stop) = (Vec::new(), None);
     while !rest.is_empty() {
         let Some(payload) = take_frame(&mut rest) else {
             // A power cut tears the end of the file. What comes before still makes things safer.
@@ -132,19 +139,23 @@ fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
                 bail!("a checksum is wrong");
             }
             warn!("the state file {} is damaged at its end, so it counts only as a witness", path.display());
-            stopped_cleanly = false;
+            stop = None;
             break;
         };
-        stopped_cleanly = payload.is_empty();
-        entries.extend_from_slice(payload);
+        stop = serde_json::from_slice::<Stop>(payload).ok();
+        if stop.is_none() {
+            entries.extend_from_slice(payload);
+        }
     }
-    let age = match is_same_boot {
-        true => now.monotonic.saturating_sub(header.monotonic),
-        false => now.wall.duration_since(header.wall).unwrap_or_default(),
+    let since = |then| now.wall.duration_since(then).unwrap_or_default();
+    let age = match &stop {
+        _ if is_same_boot => now.monotonic.saturating_sub(header.monotonic),
+        Some(stop) => stop.uptime + since(stop.wall),
+        None => since(header.wall),
     };
     // Having its lock shows that the server has stopped only if this is the very file that it had,
     // and not one in a clone of the machine or the folder.
-    let is_whole = stopped_cleanly || is_same_boot && header.file == identity(&file)?;
+    let is_whole = stop.is_some() || is_same_boot && header.file == identity(&file)?;
     Ok(Some(Inheritance::read(&entries, age, is_whole).context("an entry is malformed")?))
 }
 
@@ -199,8 +210,40 @@ impl StateFile for Slot {
 
     fn close(&mut self) {
         // The mark must not reach the disk before what it vouches for.
-        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok()) {
-            self.append(&[], true);
+        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok())
+            && let Ok(now) = clock_gettime(ClockId::CLOCK_MONOTONIC)
+            && let uptime = Duration::from(now).saturating_sub(self.header.monotonic)
+            && let Ok(stop) = serde_json::to_vec(&Stop { uptime, wall: SystemTime::now() })
+        {
+            self.append(&stop, true);
         }
     }
+}
+
+#[test]
+fn a_wall_clock_that_was_wrong_at_the_start_ages_nothing_across_a_reboot() -> Result<()> {
+    use crate::{
+        script::Member,
+        shard::{Journal, ShardEntry},
+    };
+
+    let dir = tempfile::tempdir()?;
+    let path = dir.path().join("0.state");
+    let header = |boot: &str, wall| -> Result<Header> {
+        let monotonic = clock_gettime(ClockId::CLOCK_MONOTONIC)?.into();
+        Ok(Header { version: FORMAT_VERSION, boot: Some(boot.into()), file: (0, 0), monotonic, wall })
+    };
+    let behind = header("first", SystemTime::now() - Duration::from_secs(3600))?;
+    let _lock = File::open(dir.path())?;
+    let mut slot = Slot { path: path.clone(), header: behind, file: None, size: 0, rewritten_size: 0, _lock };
+    let mut journal = Journal::new(tokio::time::Instant::now());
+    journal.servers(&Member::default(), &[]);
+    journal.shard(&ShardEntry::default());
+    slot.rewrite(&mut |write| write(&journal.bytes));
+    slot.close();
+
+    let found = read(&path, &header("second", SystemTime::now())?)?.context("no inheritance")?;
+    assert_eq!(found.predecessors.len(), 1);
+    assert!(Duration::from_micros(found.shards[&0].time as u64) < Duration::from_secs(1800));
+    Ok(())
 }

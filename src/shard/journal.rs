@@ -16,8 +16,10 @@ const SERVERS: u8 = 1;
 const SHARD: u8 = 2;
 const LEASE: u8 = 3;
 const ENDED: u8 = 4;
+const CONTACT: u8 = 5;
 const MOST_PREDECESSORS: usize = 64;
 
+#[derive(Default)]
 pub struct ShardEntry {
     pub index: u8,
     pub shards: u8,
@@ -25,6 +27,8 @@ pub struct ShardEntry {
     pub roster: Bytes,
     pub time: i64,
     pub token_floor: i64,
+    /// The contact clock at the last entry. A shard that shows less has been rolled back.
+    pub contact: i64,
 }
 
 pub struct LeaseEntry {
@@ -72,6 +76,12 @@ impl Journal {
         entry.roster.put(out);
         entry.time.put(out);
         entry.token_floor.put(out);
+        entry.contact.put(out);
+    }
+
+    pub fn contact(&mut self, index: u8, contact: i64) {
+        self.bytes.extend([CONTACT, index]);
+        contact.put(&mut self.bytes);
     }
 
     pub fn lease(&mut self, name: &Name, record: &Record, epoch: u64, expires_in: i64, is_copy: bool) {
@@ -116,9 +126,13 @@ impl Inheritance {
                     let (index, shards, epoch) = (u8::take(bytes)?, u8::take(bytes)?, u64::take(bytes)?);
                     let (roster, time, token_floor) =
                         (Bytes::take(bytes)?, i64::take(bytes)? + age, i64::take(bytes)? + age);
-                    found
-                        .shards
-                        .insert(index, ShardEntry { index, shards, epoch, roster, time, token_floor });
+                    let contact = i64::take(bytes)?;
+                    let entry = ShardEntry { index, shards, epoch, roster, time, token_floor, contact };
+                    found.shards.insert(index, entry);
+                }
+                CONTACT => {
+                    let (index, contact) = (u8::take(bytes)?, i64::take(bytes)?);
+                    found.shards.entry(index).and_modify(|shard| shard.contact = contact);
                 }
                 LEASE => {
                     let (name, record) = (Name::from_bytes(&Bytes::take(bytes)?)?, Record::take(bytes)?);

@@ -19,7 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub use job::{Delivery, Done, Failure, Job, Outcome, Priority};
-pub use journal::{Inheritance, Journal};
+pub use journal::{Inheritance, Journal, ShardEntry};
 pub use ledger::{Follower, REASON_PATIENCE};
 pub use rounds::Primary;
 use tokio::time::Instant;
@@ -27,7 +27,7 @@ use tokio::time::Instant;
 use self::{
     clock::{Clock, Moment},
     inbox::Inbox,
-    journal::{LeaseEntry, ShardEntry},
+    journal::LeaseEntry,
     ledger::Ledger,
     reach::Demand,
     roster::{Adoption, RosterCopy},
@@ -223,7 +223,8 @@ impl Shard {
         let moment = |us: i64| Moment { at: self.config.started, us: us.max(0) as u64 };
         (self.epoch, self.token_floor, self.roster.time) =
             (entry.epoch, moment(entry.token_floor), moment(entry.time));
-        self.roster.members = unpack_all(&entry.roster).unwrap_or_default();
+        (self.roster.members, self.report.contact) =
+            (unpack_all(&entry.roster).unwrap_or_default(), entry.contact);
     }
 
     pub fn inherit_lease(&mut self, entry: LeaseEntry) {
@@ -253,6 +254,7 @@ impl Shard {
             roster: self.roster.packed(),
             time: at_start(self.roster.time),
             token_floor: at_start(self.token_floor),
+            contact: self.report.contact,
         }
     }
 

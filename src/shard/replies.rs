@@ -141,6 +141,9 @@ impl Shard {
             }
         }
         notes.iter().for_each(|note| self.on_own_note(note, seen));
+        if !self.ledger.journal.bytes.is_empty() {
+            self.ledger.journal.contact(self.index as u8, self.report.contact);
+        }
     }
 
     /// Brings the copy of the roster up to date.
@@ -177,11 +180,12 @@ impl Shard {
             self.probe.hurry(now);
             self.probe.duties_at = now;
         }
-        if is_new_roster || report.offset != before.offset {
+        let is_news = is_new_roster || report.offset != before.offset;
+        self.report = report;
+        if is_news {
             let entry = self.journal_entry();
             self.ledger.journal.shard(&entry);
         }
-        self.report = report;
     }
 
     /// Moves on to the next phase after a round that was done.

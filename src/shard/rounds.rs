@@ -214,7 +214,7 @@ impl Shard {
             self.sequence += 1;
             header.sequence = self.sequence;
             let batch = Batch::new(&header, jobs.iter().map(|job| (job.name.as_ref(), &job.op)));
-            header.saw_step = false;
+            (header.saw_step, header.follows) = (false, self.sequence);
             batch
         });
         Some(batches.collect())
@@ -246,6 +246,7 @@ impl Shard {
         Header {
             server,
             sequence: 0,
+            follows: 0,
             epoch: self.epoch,
             answered: self.answered,
             answered_at: self.report.contact,

@@ -35,6 +35,17 @@ async fn missing_server(server: &Server) -> String {
     status.servers.into_iter().find(|it| it.state() == ServerState::Missing).unwrap().id
 }
 
+const SHARD: &str = "lockside:{default:0}";
+
+async fn snapshot(redis: &Redis) -> Vec<u8> {
+    redis.query(&format!("DUMP {SHARD}")).await.unwrap()
+}
+
+fn roll_back(redis: &Redis, snapshot: Vec<u8>) {
+    let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
+    redis::cmd("RESTORE").arg(SHARD).arg(0).arg(snapshot).arg("REPLACE").exec(&mut connection).unwrap();
+}
+
 #[tokio::test]
 async fn the_pause_ends_when_every_server_has_reported() {
     let mut redis = Redis::start(&[]).await;
@@ -178,16 +189,9 @@ async fn a_step_of_redis_clock_ends_no_lease_and_prolongs_none() {
 #[tokio::test]
 async fn a_rollback_in_place_is_noticed_before_anything_is_granted() {
     let (redis, server) = single().await;
-    let snapshot: Vec<u8> = redis.query("DUMP lockside:{default:0}").await.unwrap();
+    let snapshot = snapshot(&redis).await;
     server.take(request("x")).await;
-    let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
-    redis::cmd("RESTORE")
-        .arg("lockside:{default:0}")
-        .arg(0)
-        .arg(snapshot)
-        .arg("REPLACE")
-        .exec(&mut connection)
-        .unwrap();
+    roll_back(&redis, snapshot);
     assert_eq!(
         reason(&server.acquire(AcquireRequest { wait: span(6000), ..request("x") }).await),
         "LOCK_HELD"
@@ -203,4 +207,69 @@ async fn reach_falls_once_the_long_leases_have_ended() {
     assert_eq!(reach().await, span(600_000));
     server.release(&lease).await;
     eventually("it has fallen", async || reach().await == span(1000)).await;
+}
+
+#[tokio::test]
+async fn a_successor_notices_a_rollback_from_before_its_start() {
+    let redis = Redis::start(&[]).await;
+    // Its grace is long enough for no silence to give the rollback away.
+    let mut server = patient_fleet(&redis, 1).await.remove(0);
+    let snapshot = snapshot(&redis).await;
+    let lease = server.take(lasting("x", 3_600_000)).await;
+    server.kill();
+    roll_back(&redis, snapshot);
+    server.start();
+    server.ready().await;
+    server.metric_reaches("pauses_total{cause=\"rollback\"}", 1).await;
+    until("it is written back", async || server.extend(&lease, None).await.ok()).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_step_that_a_newcomer_takes_for_a_silence_ends_no_lease() {
+    let (redis, mut a, mut witness) = pair().await;
+    a.take(request("x")).await;
+    a.kill();
+    witness.freeze();
+    redis.set_clock_offset(3600.0);
+    let newcomer = Server::spawn(&redis.url(), &[]);
+    newcomer.logs("paus").await;
+    witness.thaw();
+    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&witness, request("x")).await)), "RECOVERING");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_that_joins_an_epoch_after_a_step_ends_no_lease() {
+    let redis = Redis::start(&[]).await;
+    let [mut a, mut b] = patient_fleet(&redis, 2).await.try_into().ok().unwrap();
+    a.take(request("x")).await;
+    b.freeze();
+    redis.run("FLUSHALL").await;
+    let awaited = async || a.status().await.servers.iter().filter(|it| it.awaited).count();
+    eventually("only the frozen one is awaited", async || awaited().await == 1).await;
+    a.freeze();
+    redis.set_clock_offset(3600.0);
+    b.thaw();
+    b.take(request("other")).await;
+    assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
+}
+
+#[tokio::test]
+async fn of_two_leases_that_meet_in_a_pause_the_older_cannot_renew() {
+    let (redis, mut a, mut b) = pair().await;
+    let older = a.take(request("x")).await;
+    // With a copy, the lock would not be granted again.
+    b.kill();
+    a.freeze();
+    redis.run("FLUSHALL").await;
+    let mut c = Server::start(&redis.url(), &[]).await;
+    let newer = c.take(request("x")).await;
+    c.freeze();
+    redis.run("FLUSHALL").await;
+    a.thaw();
+    until("it is written back", async || a.extend(&older, None).await.ok()).await;
+    c.thaw();
+    until("the newer is too", async || c.extend(&newer, None).await.ok()).await;
+    eventually("the older is revoked", async || reason(&a.extend(&older, None).await) == "LEASE_LOST").await;
 }

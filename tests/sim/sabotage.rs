@@ -14,7 +14,7 @@ pub const SABOTAGES: &[Sabotage] = &[
         "then end",
     ),
     Sabotage("a step of the clock is corrected", "main", "then Clock.correct() end", "then end"),
-    Sabotage("a rollback is noticed", "main", "Batch.answered > Me.sequence", "false"),
+    Sabotage("a rollback is noticed", "main", "if Meta.epoch > Batch.epoch then", "if true then"),
     Sabotage("a restart or failover is noticed", "main", "Meta.history ~= history", "false"),
     Sabotage(
         "the pause outlasts the grace",
@@ -36,7 +36,7 @@ pub const SABOTAGES: &[Sabotage] = &[
         "if true then Me.announced",
     ),
     Sabotage(
-        "a report follows the write-back",
+        "lost leases are written back",
         "ops/restore",
         "if not (holder or Gate.expects_leases()) then",
         "if not holder then",
@@ -46,13 +46,13 @@ pub const SABOTAGES: &[Sabotage] = &[
     Sabotage(
         "the missing are carried into later epochs",
         "roll_call/roll_call",
-        "max(1, server.lost_at + shift)",
+        "max(1, min(lost_at + shift, Meta.began))",
         "0",
     ),
     Sabotage(
         "a lease that came through a loss does not lapse early",
         "locks/holders",
-        "if holder.serial > Meta.last_old_token then",
+        "if holder.serial > Meta.last_old_token and holder.acquired >= Meta.began then",
         "if true then",
     ),
     Sabotage(

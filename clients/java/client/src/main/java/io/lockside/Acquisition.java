@@ -31,7 +31,7 @@ abstract class Acquisition extends Call<List<Lease>> {
     } else if (!isOver() && succeed(leases)) {
       leases.forEach(engine().renewer()::add);
     } else {
-      leases.forEach(Lease::startRelease);
+      leases.forEach(Lease::giveBack);
     }
   }
 

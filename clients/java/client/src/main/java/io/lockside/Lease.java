@@ -117,13 +117,22 @@ public final class Lease implements AutoCloseable {
 
   /** Null if it was closed before. A lost lease is released too: a revoked one keeps the lock taken until then. */
   Release startRelease() {
+    return startRelease(false);
+  }
+
+  /** Releases a grant that its caller never got, whatever its minimum hold. */
+  void giveBack() {
+    startRelease(true);
+  }
+
+  private Release startRelease(boolean waivesMinHold) {
     Release release;
     synchronized (monitor) {
       if (!isHeld() && closed) {
         return null;
       }
       closed = true;
-      release = new Release(engine, this, deadline - LeaseClock.now());
+      release = new Release(engine, this, deadline - LeaseClock.now(), waivesMinHold);
     }
     release.start();
     return release;

@@ -86,7 +86,7 @@ public final class Lockside implements AutoCloseable {
               if (error != null) {
                 granted.completeExceptionally(error);
               } else if (!granted.complete(leases.get(0))) {
-                leases.get(0).startRelease();
+                leases.get(0).giveBack();
               }
             },
             Callbacks.GRANTS);

@@ -9,13 +9,15 @@ final class Release extends Call<Boolean> implements Pipeline.Caller {
   private static final long LEAST_PATIENCE = 10 * Time.SECOND;
 
   private final Lease lease;
+  private final boolean waivesMinHold;
   private long id;
   /** An earlier try may be what ended the lease. */
   private boolean inDoubt;
 
-  Release(Engine engine, Lease lease, long leaseLeft) {
+  Release(Engine engine, Lease lease, long leaseLeft, boolean waivesMinHold) {
     super(engine, Math.max(LEAST_PATIENCE, leaseLeft));
     this.lease = lease;
+    this.waivesMinHold = waivesMinHold;
   }
 
   @Override
@@ -36,7 +38,7 @@ final class Release extends Call<Boolean> implements Pipeline.Caller {
 
   @Override
   public void write(PipelineCall.Builder call) {
-    call.setRelease(ReleaseRequest.newBuilder().setLeaseId(lease.id()));
+    call.setRelease(ReleaseRequest.newBuilder().setLeaseId(lease.id()).setWaiveMinHold(waivesMinHold));
   }
 
   @Override

@@ -39,7 +39,7 @@ final class Sweep extends Call<Void> implements Pipeline.Caller {
 
   @Override
   public void onReply(PipelineReply reply) {
-    new Lease(engine(), reply.getAcquire().getLease(), LeaseClock.now()).startRelease();
+    new Lease(engine(), reply.getAcquire().getLease(), LeaseClock.now()).giveBack();
     succeed(null);
   }
 

@@ -200,68 +200,69 @@ public final class LockProto {
       "ests\030\001 \003(\0132\033.lockside.v1.AcquireRequest\022" +
       "\'\n\004wait\030\002 \001(\0132\031.google.protobuf.Duration" +
       "\"8\n\022AcquireAllResponse\022\"\n\006leases\030\001 \003(\0132\022" +
-      ".lockside.v1.Lease\"\"\n\016ReleaseRequest\022\020\n\010" +
-      "lease_id\030\001 \001(\t\"#\n\017ReleaseResponse\022\020\n\010rel" +
-      "eased\030\001 \001(\010\"I\n\rExtendRequest\022\020\n\010lease_id" +
-      "\030\001 \001(\t\022&\n\003ttl\030\002 \001(\0132\031.google.protobuf.Du" +
-      "ration\"3\n\016ExtendResponse\022!\n\005lease\030\001 \001(\0132" +
-      "\022.lockside.v1.Lease\"7\n\020HeartbeatRequest\022" +
-      "\021\n\tlease_ids\030\001 \003(\t\022\020\n\010sequence\030\002 \001(\003\"b\n\021" +
-      "HeartbeatResponse\022\020\n\010sequence\030\001 \001(\003\022#\n\007r" +
-      "enewed\030\002 \003(\0132\022.lockside.v1.Lease\022\026\n\016lost" +
-      "_lease_ids\030\003 \003(\t\"$\n\020KeepAliveRequest\022\020\n\010" +
-      "lease_id\030\001 \001(\t\"6\n\021KeepAliveResponse\022!\n\005l" +
-      "ease\030\001 \001(\0132\022.lockside.v1.Lease\"8\n\016Inspec" +
-      "tRequest\022\014\n\004name\030\001 \001(\t\022\030\n\020allow_incomple" +
-      "te\030\002 \001(\010\"K\n\017InspectResponse\022$\n\004lock\030\001 \001(" +
-      "\0132\026.lockside.v1.LockState\022\022\n\nincomplete\030" +
-      "\002 \001(\010\"v\n\013ListRequest\022\016\n\006prefix\030\001 \001(\t\022\021\n\t" +
-      "page_size\030\002 \001(\005\022\022\n\npage_token\030\003 \001(\t\022\030\n\020a" +
-      "llow_incomplete\030\004 \001(\010\022\026\n\016contended_only\030" +
-      "\005 \001(\010\"b\n\014ListResponse\022%\n\005locks\030\001 \003(\0132\026.l" +
-      "ockside.v1.LockState\022\027\n\017next_page_token\030" +
-      "\002 \001(\t\022\022\n\nincomplete\030\003 \001(\010\"5\n\014WatchReques" +
-      "t\022\014\n\004name\030\001 \001(\t\022\027\n\017report_progress\030\002 \001(\010" +
-      "\"^\n\rWatchResponse\022$\n\004lock\030\001 \001(\0132\026.locksi" +
-      "de.v1.LockState\022\'\n\010progress\030\002 \001(\0162\025.lock" +
-      "side.v1.Progress\"G\n\rRevokeRequest\022\014\n\004nam" +
-      "e\030\001 \001(\t\022\031\n\rfencing_token\030\002 \001(\003B\0020\001\022\r\n\005fo" +
-      "rce\030\003 \001(\010\"!\n\016RevokeResponse\022\017\n\007revoked\030\001" +
-      " \001(\010\"\020\n\016GetInfoRequest\"\273\001\n\017GetInfoRespon" +
-      "se\022\017\n\007version\030\001 \001(\t\022\021\n\tnamespace\030\002 \001(\t\022." +
-      "\n\013default_ttl\030\003 \001(\0132\031.google.protobuf.Du" +
-      "ration\022*\n\007max_ttl\030\004 \001(\0132\031.google.protobu" +
-      "f.Duration\022(\n\005grace\030\005 \001(\0132\031.google.proto" +
-      "buf.Duration*U\n\004Mode\022\024\n\020MODE_UNSPECIFIED" +
-      "\020\000\022\022\n\016MODE_EXCLUSIVE\020\001\022\017\n\013MODE_SHARED\020\002\022" +
-      "\022\n\016MODE_SEMAPHORE\020\003*z\n\013HolderState\022\034\n\030HO" +
-      "LDER_STATE_UNSPECIFIED\020\000\022\027\n\023HOLDER_STATE" +
-      "_ACTIVE\020\001\022\030\n\024HOLDER_STATE_REVOKED\020\002\022\032\n\026H" +
-      "OLDER_STATE_LINGERING\020\003*P\n\010Progress\022\030\n\024P" +
-      "ROGRESS_UNSPECIFIED\020\000\022\024\n\020PROGRESS_CURREN" +
-      "T\020\001\022\024\n\020PROGRESS_UNKNOWN\020\0022\227\006\n\013LockServic" +
-      "e\022D\n\007Acquire\022\033.lockside.v1.AcquireReques" +
-      "t\032\034.lockside.v1.AcquireResponse\022M\n\nAcqui" +
-      "reAll\022\036.lockside.v1.AcquireAllRequest\032\037." +
-      "lockside.v1.AcquireAllResponse\022D\n\007Releas" +
-      "e\022\033.lockside.v1.ReleaseRequest\032\034.locksid" +
-      "e.v1.ReleaseResponse\022A\n\006Extend\022\032.locksid" +
-      "e.v1.ExtendRequest\032\033.lockside.v1.ExtendR" +
-      "esponse\022N\n\tHeartbeat\022\035.lockside.v1.Heart" +
-      "beatRequest\032\036.lockside.v1.HeartbeatRespo" +
-      "nse(\0010\001\022L\n\tKeepAlive\022\035.lockside.v1.KeepA" +
-      "liveRequest\032\036.lockside.v1.KeepAliveRespo" +
-      "nse0\001\022D\n\007Inspect\022\033.lockside.v1.InspectRe" +
-      "quest\032\034.lockside.v1.InspectResponse\022;\n\004L" +
-      "ist\022\030.lockside.v1.ListRequest\032\031.lockside" +
-      ".v1.ListResponse\022@\n\005Watch\022\031.lockside.v1." +
-      "WatchRequest\032\032.lockside.v1.WatchResponse" +
-      "0\001\022A\n\006Revoke\022\032.lockside.v1.RevokeRequest" +
-      "\032\033.lockside.v1.RevokeResponse\022D\n\007GetInfo" +
-      "\022\033.lockside.v1.GetInfoRequest\032\034.lockside" +
-      ".v1.GetInfoResponseBL\n\027io.lockside.inter" +
-      "nal.v1B\tLockProtoP\001Z\026lockside/v1;locksid" +
-      "ev1\252\002\013Lockside.V1b\006proto3"
+      ".lockside.v1.Lease\":\n\016ReleaseRequest\022\020\n\010" +
+      "lease_id\030\001 \001(\t\022\026\n\016waive_min_hold\030\002 \001(\010\"#" +
+      "\n\017ReleaseResponse\022\020\n\010released\030\001 \001(\010\"I\n\rE" +
+      "xtendRequest\022\020\n\010lease_id\030\001 \001(\t\022&\n\003ttl\030\002 " +
+      "\001(\0132\031.google.protobuf.Duration\"3\n\016Extend" +
+      "Response\022!\n\005lease\030\001 \001(\0132\022.lockside.v1.Le" +
+      "ase\"7\n\020HeartbeatRequest\022\021\n\tlease_ids\030\001 \003" +
+      "(\t\022\020\n\010sequence\030\002 \001(\003\"b\n\021HeartbeatRespons" +
+      "e\022\020\n\010sequence\030\001 \001(\003\022#\n\007renewed\030\002 \003(\0132\022.l" +
+      "ockside.v1.Lease\022\026\n\016lost_lease_ids\030\003 \003(\t" +
+      "\"$\n\020KeepAliveRequest\022\020\n\010lease_id\030\001 \001(\t\"6" +
+      "\n\021KeepAliveResponse\022!\n\005lease\030\001 \001(\0132\022.loc" +
+      "kside.v1.Lease\"8\n\016InspectRequest\022\014\n\004name" +
+      "\030\001 \001(\t\022\030\n\020allow_incomplete\030\002 \001(\010\"K\n\017Insp" +
+      "ectResponse\022$\n\004lock\030\001 \001(\0132\026.lockside.v1." +
+      "LockState\022\022\n\nincomplete\030\002 \001(\010\"v\n\013ListReq" +
+      "uest\022\016\n\006prefix\030\001 \001(\t\022\021\n\tpage_size\030\002 \001(\005\022" +
+      "\022\n\npage_token\030\003 \001(\t\022\030\n\020allow_incomplete\030" +
+      "\004 \001(\010\022\026\n\016contended_only\030\005 \001(\010\"b\n\014ListRes" +
+      "ponse\022%\n\005locks\030\001 \003(\0132\026.lockside.v1.LockS" +
+      "tate\022\027\n\017next_page_token\030\002 \001(\t\022\022\n\nincompl" +
+      "ete\030\003 \001(\010\"5\n\014WatchRequest\022\014\n\004name\030\001 \001(\t\022" +
+      "\027\n\017report_progress\030\002 \001(\010\"^\n\rWatchRespons" +
+      "e\022$\n\004lock\030\001 \001(\0132\026.lockside.v1.LockState\022" +
+      "\'\n\010progress\030\002 \001(\0162\025.lockside.v1.Progress" +
+      "\"G\n\rRevokeRequest\022\014\n\004name\030\001 \001(\t\022\031\n\rfenci" +
+      "ng_token\030\002 \001(\003B\0020\001\022\r\n\005force\030\003 \001(\010\"!\n\016Rev" +
+      "okeResponse\022\017\n\007revoked\030\001 \001(\010\"\020\n\016GetInfoR" +
+      "equest\"\273\001\n\017GetInfoResponse\022\017\n\007version\030\001 " +
+      "\001(\t\022\021\n\tnamespace\030\002 \001(\t\022.\n\013default_ttl\030\003 " +
+      "\001(\0132\031.google.protobuf.Duration\022*\n\007max_tt" +
+      "l\030\004 \001(\0132\031.google.protobuf.Duration\022(\n\005gr" +
+      "ace\030\005 \001(\0132\031.google.protobuf.Duration*U\n\004" +
+      "Mode\022\024\n\020MODE_UNSPECIFIED\020\000\022\022\n\016MODE_EXCLU" +
+      "SIVE\020\001\022\017\n\013MODE_SHARED\020\002\022\022\n\016MODE_SEMAPHOR" +
+      "E\020\003*z\n\013HolderState\022\034\n\030HOLDER_STATE_UNSPE" +
+      "CIFIED\020\000\022\027\n\023HOLDER_STATE_ACTIVE\020\001\022\030\n\024HOL" +
+      "DER_STATE_REVOKED\020\002\022\032\n\026HOLDER_STATE_LING" +
+      "ERING\020\003*P\n\010Progress\022\030\n\024PROGRESS_UNSPECIF" +
+      "IED\020\000\022\024\n\020PROGRESS_CURRENT\020\001\022\024\n\020PROGRESS_" +
+      "UNKNOWN\020\0022\227\006\n\013LockService\022D\n\007Acquire\022\033.l" +
+      "ockside.v1.AcquireRequest\032\034.lockside.v1." +
+      "AcquireResponse\022M\n\nAcquireAll\022\036.lockside" +
+      ".v1.AcquireAllRequest\032\037.lockside.v1.Acqu" +
+      "ireAllResponse\022D\n\007Release\022\033.lockside.v1." +
+      "ReleaseRequest\032\034.lockside.v1.ReleaseResp" +
+      "onse\022A\n\006Extend\022\032.lockside.v1.ExtendReque" +
+      "st\032\033.lockside.v1.ExtendResponse\022N\n\tHeart" +
+      "beat\022\035.lockside.v1.HeartbeatRequest\032\036.lo" +
+      "ckside.v1.HeartbeatResponse(\0010\001\022L\n\tKeepA" +
+      "live\022\035.lockside.v1.KeepAliveRequest\032\036.lo" +
+      "ckside.v1.KeepAliveResponse0\001\022D\n\007Inspect" +
+      "\022\033.lockside.v1.InspectRequest\032\034.lockside" +
+      ".v1.InspectResponse\022;\n\004List\022\030.lockside.v" +
+      "1.ListRequest\032\031.lockside.v1.ListResponse" +
+      "\022@\n\005Watch\022\031.lockside.v1.WatchRequest\032\032.l" +
+      "ockside.v1.WatchResponse0\001\022A\n\006Revoke\022\032.l" +
+      "ockside.v1.RevokeRequest\032\033.lockside.v1.R" +
+      "evokeResponse\022D\n\007GetInfo\022\033.lockside.v1.G" +
+      "etInfoRequest\032\034.lockside.v1.GetInfoRespo" +
+      "nseBL\n\027io.lockside.internal.v1B\tLockProt" +
+      "oP\001Z\026lockside/v1;locksidev1\252\002\013Lockside.V" +
+      "1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -334,7 +335,7 @@ public final class LockProto {
     internal_static_lockside_v1_ReleaseRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_lockside_v1_ReleaseRequest_descriptor,
-        new java.lang.String[] { "LeaseId", });
+        new java.lang.String[] { "LeaseId", "WaiveMinHold", });
     internal_static_lockside_v1_ReleaseResponse_descriptor =
       getDescriptor().getMessageTypes().get(9);
     internal_static_lockside_v1_ReleaseResponse_fieldAccessorTable = new

@@ -79,6 +79,17 @@ private static final long serialVersionUID = 0L;
     }
   }
 
+  public static final int WAIVE_MIN_HOLD_FIELD_NUMBER = 2;
+  private boolean waiveMinHold_ = false;
+  /**
+   * <code>bool waive_min_hold = 2;</code>
+   * @return The waiveMinHold.
+   */
+  @java.lang.Override
+  public boolean getWaiveMinHold() {
+    return waiveMinHold_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -96,6 +107,9 @@ private static final long serialVersionUID = 0L;
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(leaseId_)) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 1, leaseId_);
     }
+    if (waiveMinHold_ != false) {
+      output.writeBool(2, waiveMinHold_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -107,6 +121,10 @@ private static final long serialVersionUID = 0L;
     size = 0;
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(leaseId_)) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(1, leaseId_);
+    }
+    if (waiveMinHold_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(2, waiveMinHold_);
     }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
@@ -125,6 +143,8 @@ private static final long serialVersionUID = 0L;
 
     if (!getLeaseId()
         .equals(other.getLeaseId())) return false;
+    if (getWaiveMinHold()
+        != other.getWaiveMinHold()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -138,6 +158,9 @@ private static final long serialVersionUID = 0L;
     hash = (19 * hash) + getDescriptor().hashCode();
     hash = (37 * hash) + LEASE_ID_FIELD_NUMBER;
     hash = (53 * hash) + getLeaseId().hashCode();
+    hash = (37 * hash) + WAIVE_MIN_HOLD_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getWaiveMinHold());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -270,6 +293,7 @@ private static final long serialVersionUID = 0L;
       super.clear();
       bitField0_ = 0;
       leaseId_ = "";
+      waiveMinHold_ = false;
       return this;
     }
 
@@ -305,6 +329,9 @@ private static final long serialVersionUID = 0L;
       int from_bitField0_ = bitField0_;
       if (((from_bitField0_ & 0x00000001) != 0)) {
         result.leaseId_ = leaseId_;
+      }
+      if (((from_bitField0_ & 0x00000002) != 0)) {
+        result.waiveMinHold_ = waiveMinHold_;
       }
     }
 
@@ -357,6 +384,9 @@ private static final long serialVersionUID = 0L;
         bitField0_ |= 0x00000001;
         onChanged();
       }
+      if (other.getWaiveMinHold() != false) {
+        setWaiveMinHold(other.getWaiveMinHold());
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -388,6 +418,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000001;
               break;
             } // case 10
+            case 16: {
+              waiveMinHold_ = input.readBool();
+              bitField0_ |= 0x00000002;
+              break;
+            } // case 16
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -473,6 +508,38 @@ private static final long serialVersionUID = 0L;
       checkByteStringIsUtf8(value);
       leaseId_ = value;
       bitField0_ |= 0x00000001;
+      onChanged();
+      return this;
+    }
+
+    private boolean waiveMinHold_ ;
+    /**
+     * <code>bool waive_min_hold = 2;</code>
+     * @return The waiveMinHold.
+     */
+    @java.lang.Override
+    public boolean getWaiveMinHold() {
+      return waiveMinHold_;
+    }
+    /**
+     * <code>bool waive_min_hold = 2;</code>
+     * @param value The waiveMinHold to set.
+     * @return This builder for chaining.
+     */
+    public Builder setWaiveMinHold(boolean value) {
+
+      waiveMinHold_ = value;
+      bitField0_ |= 0x00000002;
+      onChanged();
+      return this;
+    }
+    /**
+     * <code>bool waive_min_hold = 2;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearWaiveMinHold() {
+      bitField0_ = (bitField0_ & ~0x00000002);
+      waiveMinHold_ = false;
       onChanged();
       return this;
     }

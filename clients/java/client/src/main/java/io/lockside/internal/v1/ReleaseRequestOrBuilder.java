@@ -19,4 +19,10 @@ public interface ReleaseRequestOrBuilder extends
    */
   com.google.protobuf.ByteString
       getLeaseIdBytes();
+
+  /**
+   * <code>bool waive_min_hold = 2;</code>
+   * @return The waiveMinHold.
+   */
+  boolean getWaiveMinHold();
 }
