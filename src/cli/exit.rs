@@ -27,7 +27,8 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         Some(Error::Denied(_)) => {
             (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
         }
-        Some(Error::Overloaded(_) | Error::Recovering(_)) => (UNAVAILABLE, "Try again in a few seconds."),
+        Some(Error::Overloaded(_)) => (UNAVAILABLE, "Try again in a few seconds."),
+        Some(Error::Recovering(_)) => (UNAVAILABLE, "Wait with --wait, or see `lockside status`."),
         Some(error @ Error::Unavailable(_)) => (
             UNAVAILABLE,
             match error.reason() {

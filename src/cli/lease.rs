@@ -17,7 +17,7 @@ use super::{
     output::{complain, print, print_json, rough},
     terms::Terms,
 };
-use crate::Error;
+use crate::{Error, client::describe_process};
 
 fn seconds_until(deadline: Option<Instant>) -> f64 {
     deadline.map_or(0.0, |deadline| (deadline - Instant::now()).as_secs_f64())
@@ -60,7 +60,8 @@ pub struct Acquire {
 impl Acquire {
     pub async fn run(self) -> Result<ExitCode> {
         // This process ends at once. The script that called it is the holder.
-        let lock = self.terms.lock(caller()).wait(self.terms.wait.unwrap_or_default());
+        let lock =
+            self.terms.lock(describe_process(caller() as i32)).wait(self.terms.wait.unwrap_or_default());
         let client = self.connection.client()?;
         let guard = client.acquire(enter(&client, &self.terms, lock, &Outer::all()).await?).await?;
         if self.terms.ttl.is_none() && stderr().is_terminal() {

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     io::{IsTerminal, Write, stderr},
+    path::Path,
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -27,7 +28,7 @@ use super::{
     supervisor::{Ending, Order, PASSED_ON, Supervisor},
     terms::Terms,
 };
-use crate::{Client, Error, Guard};
+use crate::{Client, Error, Guard, client::describe};
 
 /// How long it bears with an absent server or Redis, beyond a --wait.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,11 +67,9 @@ impl Run {
         let mut signals = catch_signals()?;
         let client = self.connection.builder()?.patience(PATIENCE).build()?;
         let mut outer = Outer::all();
-        let acquire = async {
-            client
-                .acquire(enter(&client, &self.terms, self.terms.lock(std::process::id()), &outer).await?)
-                .await
-        };
+        let program = self.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
+        let lock = self.terms.lock(describe(program, std::process::id() as i32));
+        let acquire = async { client.acquire(enter(&client, &self.terms, lock, &outer).await?).await };
         let acquired = tokio::select! {
             acquired = acquire => acquired,
             never = show_wait(&client, &self.terms.name) => match never {},

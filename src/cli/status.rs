@@ -75,7 +75,7 @@ pub fn server_row(status: &GetStatusResponse, server: &Server) -> [String; 7] {
         server.host.clone(),
         server.version.clone(),
         server.last_contact.map_or("unknown".into(), |silence| format!("{} ago", rough(span(Some(silence))))),
-        server.leases.to_string(),
+        server.last_contact.map_or("unknown".into(), |_| server.leases.to_string()),
         rough(span(server.reach)),
     ]
 }

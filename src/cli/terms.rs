@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use humantime::parse_duration;
 
-use crate::{Lock, client::describe_process};
+use crate::Lock;
 
 #[derive(Args)]
 pub struct Terms {
@@ -44,10 +44,8 @@ impl Terms {
         !self.shared && self.max_holders.is_none()
     }
 
-    /// `holder` is the process that the default owner names.
-    pub fn lock(&self, holder: u32) -> Lock {
-        let mut lock = Lock::new(&self.name)
-            .owner(self.owner.clone().unwrap_or_else(|| describe_process(holder as i32)));
+    pub fn lock(&self, default_owner: String) -> Lock {
+        let mut lock = Lock::new(&self.name).owner(self.owner.clone().unwrap_or(default_owner));
         lock = self.wait.into_iter().fold(lock, Lock::wait);
         lock = self.ttl.into_iter().fold(lock, Lock::ttl);
         lock = self.max_holders.into_iter().fold(lock, Lock::semaphore);

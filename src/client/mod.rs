@@ -33,7 +33,7 @@ pub use guard::Guard;
 pub use lock::Lock;
 pub use observe::Leader;
 #[doc(hidden)]
-pub use owner::describe_process;
+pub use owner::{describe, describe_process};
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, mpsc},

@@ -131,6 +131,7 @@ impl Locks {
                 }));
             }
             tokio::select! {
+                biased;
                 () = sleep(rest) => {}
                 () = feed.stale.notified() => {}
                 () = feed.latest.closed() => {}

@@ -84,6 +84,24 @@ impl<T: Default> Ring<T> {
     }
 }
 
+/// Holds the moment at which it is whole again.
+struct LogAllowance(Mutex<Instant>);
+
+impl LogAllowance {
+    fn new() -> Self {
+        Self(Instant::now().into())
+    }
+
+    fn take(&self, now: Instant) -> bool {
+        let mut whole_at = self.0.lock();
+        let has_room = *whole_at - now < LOG_SPACING * LOG_BURST;
+        if has_room {
+            *whole_at = now.max(*whole_at) + LOG_SPACING;
+        }
+        has_room
+    }
+}
+
 /// Which waits and holds deserve a line, and which prefixes a series of their own.
 #[derive(Clone)]
 pub struct Interests {
@@ -118,8 +136,10 @@ pub struct Activity {
     pub(super) prefix_hold_seconds: ByPrefix<Histogram>,
     intervals: Mutex<Ring<Interval>>,
     minutes: Mutex<Ring<HashMap<Name, (u64, Duration)>>>,
-    /// When the log's allowance is whole again.
-    log_rested_at: Mutex<Instant>,
+    /// One kind of line must not crowd out another.
+    faults_log: LogAllowance,
+    waits_log: LogAllowance,
+    holds_log: LogAllowance,
 }
 
 impl Activity {
@@ -148,7 +168,9 @@ impl Activity {
             prefix_hold_seconds,
             intervals: Ring::new(INTERVAL, INTERVALS).into(),
             minutes: Ring::new(MINUTE, MINUTES).into(),
-            log_rested_at: Instant::now().into(),
+            faults_log: LogAllowance::new(),
+            waits_log: LogAllowance::new(),
+            holds_log: LogAllowance::new(),
         }
     }
 
@@ -156,14 +178,9 @@ impl Activity {
         self.prefixes.iter().find(|prefix| name.as_str().starts_with(&prefix.text))
     }
 
-    /// Whether the log may have one more line that callers can cause.
+    /// Whether the log may have one more line about a fault that callers can make repeat.
     pub fn may_log(&self, now: Instant) -> bool {
-        let mut rested_at = self.log_rested_at.lock();
-        let may_log = *rested_at - now < LOG_SPACING * LOG_BURST;
-        if may_log {
-            *rested_at = now.max(*rested_at) + LOG_SPACING;
-        }
-        may_log
+        self.faults_log.take(now)
     }
 
     pub fn granted(&self, name: &Name, now: Instant) {
@@ -178,7 +195,7 @@ impl Activity {
         histograms.for_each(|histogram| histogram.observe(waited.as_secs_f64()));
         self.intervals.lock().current(now).add(&Interval { grants: 0, waits: 1, waited });
         self.contended(name, waited, now);
-        if waited >= self.interests.slow_wait && self.may_log(now) {
+        if waited >= self.interests.slow_wait && self.waits_log.take(now) {
             let (lock, holder) = (name.as_str(), holder.map(|holder| holder.details.owner()));
             warn!(lock, holder, seconds = waited.as_secs_f32(), "a slow wait");
         }
@@ -203,10 +220,13 @@ impl Activity {
         held >= self.interests.long_hold
     }
 
-    pub fn still_held(&self, name: &Name, holder: &Details, held: Duration, now: Instant) {
-        if self.may_log(now) {
+    /// False if the log had no room for the line.
+    pub fn still_held(&self, name: &Name, holder: &Details, held: Duration, now: Instant) -> bool {
+        let may_log = self.holds_log.take(now);
+        if may_log {
             warn!(lock = name.as_str(), holder = holder.owner(), seconds = held.as_secs_f32(), "a long hold");
         }
+        may_log
     }
 
     /// `details` are given unless the hold has had its line.
@@ -233,4 +253,13 @@ impl Activity {
         }
         (intervals.periods.iter().take(INTERVALS - 1).copied().collect(), hot.into_values().collect())
     }
+}
+
+#[test]
+fn slow_waits_do_not_crowd_out_a_long_hold() {
+    let activity = Activity::new(Interests { slow_wait: Duration::ZERO, ..Interests::default() });
+    let (name, holder, now) = (Name::from_bytes(b"x").unwrap(), Details(Bytes::new()), Instant::now());
+    (0..100).for_each(|_| activity.waited(&name, None, MINUTE, now));
+    let lines = (0..100).filter(|_| activity.still_held(&name, &holder, MINUTE, now));
+    assert_eq!(lines.count(), LOG_BURST as usize);
 }

@@ -41,7 +41,8 @@ pub struct Electorate {
     /// Ids in whose place another now answers.
     succeeded: BTreeSet<String>,
     retired: BTreeSet<String>,
-    size: usize,
+    /// The ids that a majority is reckoned from.
+    counted: BTreeSet<String>,
     /// Of this poll. By id, because two addresses may lead to one Sentinel.
     votes: BTreeMap<String, Vote>,
 }
@@ -49,7 +50,7 @@ pub struct Electorate {
 impl Electorate {
     pub fn new(listed: Vec<Address>) -> Self {
         Self {
-            size: listed.len(),
+            counted: BTreeSet::new(),
             listed: listed.into_iter().map(|address| (address, None)).collect(),
             discovered: BTreeMap::new(),
             succeeded: BTreeSet::new(),
@@ -63,7 +64,7 @@ impl Electorate {
     }
 
     pub fn size(&self) -> usize {
-        self.size
+        self.counted.len().max(self.listed.len())
     }
 
     /// Returns whom to ask.
@@ -76,8 +77,15 @@ impl Electorate {
     pub fn count(&mut self, vote: Vote) -> Option<Choice> {
         // One name for several Sentinels also answers with changing ids, but is not listed thrice.
         let has_own_names = self.listed.len() >= ENOUGH_WITNESSES;
-        if let Some(last) = self.listed.get_mut(&vote.address).filter(|_| has_own_names) {
-            self.succeeded.extend(last.replace(vote.id.clone()));
+        let place = self.listed.get_mut(&vote.address).filter(|_| has_own_names);
+        if let Some(last) =
+            place.and_then(|last| last.replace(vote.id.clone())).filter(|last| *last != vote.id)
+        {
+            // The others may have told of the successor before it answered here.
+            if self.counted.contains(&vote.id) {
+                self.counted.remove(&last);
+            }
+            self.succeeded.insert(last);
         }
         self.succeeded.remove(&vote.id);
         self.retired.remove(&vote.id);
@@ -86,10 +94,13 @@ impl Electorate {
         }
         self.votes.insert(vote.id.clone(), vote);
 
-        self.size = self.size.max(self.census());
-        if self.votes.len() >= ENOUGH_WITNESSES.min(self.size / 2 + 1) {
+        let census = self.census();
+        if census.len() >= self.counted.len() {
+            self.counted = census;
+        }
+        if self.votes.len() >= ENOUGH_WITNESSES.min(self.size() / 2 + 1) {
             self.retire();
-            self.size = self.census();
+            self.counted = self.census();
         }
         let peers = self.votes.values().flat_map(|vote| vote.peers.iter().flatten());
         let peers: Vec<_> = peers
@@ -98,7 +109,7 @@ impl Electorate {
             .collect();
         self.discovered.extend(peers.into_iter().take(MOST_SENTINELS.saturating_sub(self.discovered.len())));
         let choices: Vec<_> = self.votes.values().map(|vote| &vote.choice).collect();
-        majority(&choices, self.size).map(|choice| (*choice).clone())
+        majority(&choices, self.size()).map(|choice| (*choice).clone())
     }
 
     fn counts(&self, id: &String) -> bool {
@@ -109,9 +120,9 @@ impl Electorate {
         self.votes.values().flat_map(|vote| vote.peers.iter().flatten())
     }
 
-    fn census(&self) -> usize {
+    fn census(&self) -> BTreeSet<String> {
         let ids = self.peers().map(|peer| &peer.id).filter(|id| self.counts(id));
-        ids.chain(self.votes.keys()).collect::<BTreeSet<_>>().len().max(self.listed.len())
+        ids.chain(self.votes.keys()).cloned().collect()
     }
 
     /// A Sentinel that is only down or cut off is known to all the others. One that a voter has never
@@ -175,6 +186,14 @@ mod tests {
         let mut electorate = Electorate::new(["a", "b", "c"].map(at).into());
         assert!(has_majority(&mut electorate, &[("a", "b c"), ("b", "a c")]));
         assert!(has_majority(&mut electorate, &[("a2", "b c"), ("c", "a a2 b")]));
+    }
+
+    #[test]
+    fn a_successor_that_was_heard_of_first_is_counted_once() {
+        let mut electorate = Electorate::new(["a", "b", "c"].map(at).into());
+        assert!(has_majority(&mut electorate, &[("a", "b c"), ("b", "a c")]));
+        assert!(!has_majority(&mut electorate, &[("b", "A a2 c"), ("c", "A a2 b")]));
+        assert!(has_majority(&mut electorate, &[("a2", "b c"), ("c", "A a2 b")]));
     }
 
     #[test]

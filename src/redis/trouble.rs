@@ -23,7 +23,8 @@ pub enum Trouble {
     Database(Address),
     #[error(
         "Redis at {0} forbids {1}, which Lockside needs. Allow it with this line, less the ~ or & pattern \
-         if the user has all keys or channels: ACL SETUSER <user> {ACL_RULES}"
+         if the user has all keys or channels: ACL SETUSER <user> {ACL_RULES}. \
+         From Redis 7 on, adding +fcall +function|load makes its calls cheaper"
     )]
     Forbidden(Address, String),
     #[error(

@@ -264,6 +264,7 @@ impl Ledger {
             (record.expires > seen.shard_time, seen.shard_time.saturating_sub(record.acquired));
         let expires = shifted(now, record.expires as i64 - seen.shard_time as i64);
         let is_long_hold = is_running && self.metrics.activity.is_long_hold(Duration::from_micros(held));
+        let long_holds = is_long_hold.then(|| self.metrics.clone());
         let (entry, has_become_long) = self.store(name, record, seen.epoch, role, expires);
         if let Some(follower) = follower {
             entry.follow(follower);
@@ -284,9 +285,9 @@ impl Ledger {
             }
             false => at_end,
         };
-        if is_long_hold && entry.reach() > Duration::ZERO && !std::mem::replace(&mut entry.was_logged, true) {
+        if let Some(metrics) = long_holds.filter(|_| entry.reach() > Duration::ZERO && !entry.was_logged) {
             let holder = Details(entry.record.details.clone());
-            self.metrics.activity.still_held(name, &holder, Duration::from_micros(held), now);
+            entry.was_logged = metrics.activity.still_held(name, &holder, Duration::from_micros(held), now);
         }
         self.schedule(lease, at_end.min(now + routine).min(for_copy));
     }

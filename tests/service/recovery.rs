@@ -219,7 +219,7 @@ async fn a_successor_notices_a_rollback_from_before_its_start() {
     server.kill();
     roll_back(&redis, snapshot);
     server.start();
-    server.ready().await;
+    server.logs("gone back to earlier data").await;
     server.metric_reaches("pauses_total{cause=\"rollback\"}", 1).await;
     until("it is written back", async || server.extend(&lease, None).await.ok()).await;
 }

@@ -14,6 +14,7 @@ mod stand_in;
 mod story;
 #[path = "../support/mod.rs"]
 mod support;
+mod tasks;
 mod world;
 
 use std::{
@@ -70,9 +71,10 @@ fn a_seed_repeats_exactly() {
     for (seed, faults) in [(2, 40), (3, 40), (31, 4)] {
         let [first, second] = [(); 2].map(|()| {
             let history = run(&Interpreter::new(&SCRIPT), seed, faults);
-            format!("{:?} {:?}", history.beliefs, history.events)
+            format!("{:#?} {:#?}", history.events, history.beliefs)
         });
-        assert!(first.contains("token") && first == second, "seed {seed} gave two histories");
+        let difference = first.lines().zip(second.lines()).find(|(first, second)| first != second);
+        assert!(first.contains("token") && first == second, "seed {seed} gave two histories: {difference:?}");
     }
 }
 

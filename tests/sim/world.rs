@@ -13,11 +13,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{
-    StreamExt,
-    future::{Either, LocalBoxFuture, select},
-    stream::FuturesUnordered,
-};
+use futures_util::future::{Either, LocalBoxFuture, select};
 use lockside::lock::Locks;
 use parking_lot::{Mutex, MutexGuard};
 use rand::{
@@ -34,6 +30,7 @@ use crate::{
     host::{Host, Stillness},
     lua::Interpreter,
     network::{Network, Socket},
+    tasks::Tasks,
 };
 
 pub const MS: u64 = 1000;
@@ -221,11 +218,11 @@ impl World {
 
     /// Runs `story`, and whatever it spawns, until it ends.
     pub fn run(self: &Rc<Self>, lua: &Interpreter, story: impl Future<Output = ()>) {
-        let (mut story, mut tasks) = (pin!(story), FuturesUnordered::new());
+        let (mut story, mut tasks) = (pin!(story), Tasks::default());
         let mut context = Context::from_waker(Waker::noop());
         while story.as_mut().poll(&mut context).is_pending() {
-            tasks.extend(self.spawned.take());
-            while let std::task::Poll::Ready(Some(())) = tasks.poll_next_unpin(&mut context) {}
+            self.spawned.take().into_iter().for_each(|task| tasks.start(task));
+            tasks.run_woken();
             let (now, mut network) = (self.now(), self.network());
             let is_busy = network.deliver(lua) | self.is_busy.take() | !self.spawned.borrow().is_empty();
             let due = network

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MOST_SERVER_ROWS: usize = 8;
+/// In fewer columns only the chosen list is shown, so that names stay legible.
+const WIDE: u16 = 120;
 
 pub struct Screen {
     snapshot: Snapshot,
@@ -131,7 +133,9 @@ impl Screen {
     }
 
     fn draw_lists(&self, frame: &mut Frame, area: Rect) {
-        let areas: [Rect; 3] = Layout::horizontal([Fill(4), Fill(6), Fill(5)]).areas(area);
+        let alone = std::array::from_fn(|index| Percentage(if index == self.list { 100 } else { 0 }));
+        let shares = if area.width < WIDE { alone } else { [Fill(4), Fill(6), Fill(5)] };
+        let areas: [Rect; 3] = Layout::horizontal(shares).areas(area);
         let widths = [
             [Fill(1), Length(7), Length(8)],
             [Fill(2), Length(8), Fill(3)],
@@ -159,7 +163,7 @@ impl Screen {
                 Color::Reset
             })
         });
-        let widths = [Length(14), Length(19), Fill(1), Length(8), Length(13), Length(8), Length(10)];
+        let widths = [Length(13), Max(19), Min(8), Length(7), Max(13), Length(7), Max(10)];
         let block = Block::bordered().title(format!(
             "Servers: {}, of which {} answered",
             status.servers.len(),

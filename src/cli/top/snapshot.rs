@@ -27,7 +27,7 @@ pub struct List {
 }
 
 pub fn brief(span: Duration) -> String {
-    if span < Duration::from_secs(10) { format!("{span:.1?}") } else { rough(span) }
+    if span.is_zero() || span >= Duration::from_secs(10) { rough(span) } else { format!("{span:.1?}") }
 }
 
 impl Snapshot {
