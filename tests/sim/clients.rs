@@ -33,7 +33,7 @@ impl Granted {
         Self { id: lease.id, token: lease.token, elapsed, expires_in }
     }
 
-    fn deadline(&self, asked: u64, now: u64) -> u64 {
+    pub fn deadline(&self, asked: u64, now: u64) -> u64 {
         asked + self.elapsed.min(now - asked) + self.expires_in
     }
 }
@@ -84,7 +84,12 @@ impl World {
         self.call(host, async move |locks| locks.release(&id, false).await).await
     }
 
-    async fn extend(&self, host: usize, id: &LeaseId, ttl: Option<u64>) -> Option<Result<Granted, Error>> {
+    pub async fn extend(
+        &self,
+        host: usize,
+        id: &LeaseId,
+        ttl: Option<u64>,
+    ) -> Option<Result<Granted, Error>> {
         let (id, ttl) = (id.clone(), ttl.map(Duration::from_micros));
         self.call(host, async move |locks| {
             let received = Instant::now();

@@ -68,7 +68,7 @@ fn a_few_seeds_keep_every_promise() {
 
 #[test]
 fn a_seed_repeats_exactly() {
-    for (seed, faults) in [(2, 40), (3, 40), (31, 4)] {
+    for (seed, faults) in [(2, 40), (3, 40), (47, 4)] {
         let [first, second] = [(); 2].map(|()| {
             let history = run(&Interpreter::new(&SCRIPT), seed, faults);
             format!("{:#?} {:#?}", history.events, history.beliefs)

@@ -17,6 +17,7 @@ pub async fn tell(world: Rc<World>, faults: u64) {
     let injector = Faults::new(&world, &signals);
     world.spawn(injector.clone().replicate());
     (0..world.plan.hosts).for_each(|host| world.start_server(host));
+    injector.play_a_scene().await;
     // Two locks get clients enough to contend.
     for lock in [2..5, 0..LOCKS.len()].map(|range| LOCKS[world.pick(range)]) {
         for number in 0..if lock.contains("permits") { 4 } else { 3 } {

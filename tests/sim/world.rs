@@ -56,7 +56,7 @@ impl Plan {
     pub fn new(seed: u64) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
         // A Cluster's 64 shards make its runs dear.
-        let topology = match seed % 16 {
+        let topology = match seed % 32 {
             15 => Topology::Cluster,
             other => [Topology::Endpoint, Topology::Sentinel][other as usize % 2],
         };
