@@ -17,6 +17,7 @@ use sha2::{Digest, Sha256};
 use tracing::warn;
 
 use crate::{
+    script::{Field, pack},
     shard::Inheritance,
     store::{State, StateFile},
 };
@@ -27,23 +28,38 @@ const CHECKSUM_BYTES: usize = 8;
 /// A file is rewritten when it has grown by its own size and this.
 const SLACK_BYTES: u64 = 1 << 20;
 
-/// The first frame. The others have journal entries, and after a clean stop the last is a [`Stop`].
+/// The first frame. The others have a [`Stamp`] and journal entries, or none after a clean stop.
 #[derive(Clone, Deserialize, Serialize)]
 struct Header {
     version: u32,
     boot: Option<String>,
     /// The device and inode, which a copy of the folder does not share.
     file: (u64, u64),
-    /// When the server started, on both clocks.
+    /// When the server started.
     monotonic: Duration,
-    wall: SystemTime,
 }
 
-/// A wall clock is often set only after a machine's servers have started, so this reading is better.
-#[derive(Deserialize, Serialize)]
-struct Stop {
+/// When a frame was written. After a reboot only the wall clock tells the time since, and the last
+/// reading counts: before it, the clock may have been set or the machine suspended.
+struct Stamp {
     uptime: Duration,
-    wall: SystemTime,
+    wall: Duration,
+}
+
+impl Stamp {
+    fn now(header: &Header) -> io::Result<Self> {
+        let uptime =
+            Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?).saturating_sub(header.monotonic);
+        Ok(Self { uptime, wall: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() })
+    }
+
+    fn frame(&self, entries: &[u8]) -> Vec<u8> {
+        frame(&[&pack(&self.uptime), &pack(&self.wall), entries].concat())
+    }
+
+    fn take(payload: &mut &[u8]) -> Option<Self> {
+        Some(Self { uptime: Duration::take(payload)?, wall: Duration::take(payload)? })
+    }
 }
 
 struct Slot {
@@ -92,7 +108,6 @@ pub fn open(dir: &Path, key: &str) -> Result<State> {
             boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
             file: (0, 0),
             monotonic: clock_gettime(ClockId::CLOCK_MONOTONIC)?.into(),
-            wall: SystemTime::now(),
         };
         let inheritance = read(&path, &header).unwrap_or_else(|error| {
             warn!("the state file {} is damaged ({error}), so it is ignored and replaced", path.display());
@@ -131,31 +146,29 @@ fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
         .filter(|header| header.version == FORMAT_VERSION)
         .context("its header is not one of this release")?;
     let is_same_boot = header.boot.is_some() && header.boot == now.boot;
-    let (mut entries, mut stop) = (Vec::new(), None);
+    let (mut entries, mut last, mut stopped_cleanly) = (Vec::new(), None, false);
     while !rest.is_empty() {
-        let Some(payload) = take_frame(&mut rest) else {
+        let Some(mut payload) = take_frame(&mut rest) else {
             // A power cut tears the end of the file. What comes before still makes things safer.
             if is_same_boot {
                 bail!("a checksum is wrong");
             }
             warn!("the state file {} is damaged at its end, so it counts only as a witness", path.display());
-            stop = None;
+            stopped_cleanly = false;
             break;
         };
-        stop = serde_json::from_slice::<Stop>(payload).ok();
-        if stop.is_none() {
-            entries.extend_from_slice(payload);
-        }
+        last = Stamp::take(&mut payload);
+        stopped_cleanly = payload.is_empty();
+        entries.extend_from_slice(payload);
     }
-    let since = |then| now.wall.duration_since(then).unwrap_or_default();
-    let age = match &stop {
-        _ if is_same_boot => now.monotonic.saturating_sub(header.monotonic),
-        Some(stop) => stop.uptime + since(stop.wall),
-        None => since(header.wall),
+    let last = last.context("it has no entries")?;
+    let age = match is_same_boot {
+        true => now.monotonic.saturating_sub(header.monotonic),
+        false => last.uptime + Stamp::now(now)?.wall.saturating_sub(last.wall),
     };
     // Having its lock shows that the server has stopped only if this is the very file that it had,
     // and not one in a clone of the machine or the folder.
-    let is_whole = stop.is_some() || is_same_boot && header.file == identity(&file)?;
+    let is_whole = stopped_cleanly || is_same_boot && header.file == identity(&file)?;
     Ok(Some(Inheritance::read(&entries, age, is_whole).context("an entry is malformed")?))
 }
 
@@ -172,10 +185,10 @@ impl Slot {
         let _ = fs::remove_file(&draft);
         let mut file = private().create_new(true).open(&draft)?;
         let header = serde_json::to_vec(&Header { file: identity(&file)?, ..self.header.clone() })?;
-        let mut outcome = file.write_all(&frame(&header));
+        let (mut outcome, stamp) = (file.write_all(&frame(&header)), Stamp::now(&self.header)?);
         write(&mut |entries| {
             if outcome.is_ok() && !entries.is_empty() {
-                outcome = file.write_all(&frame(entries));
+                outcome = file.write_all(&stamp.frame(entries));
             }
         });
         outcome.and_then(|()| file.sync_data())?;
@@ -191,9 +204,8 @@ impl StateFile for Slot {
     fn append(&mut self, entries: &[u8], sync: bool) {
         let Some(file) = &mut self.file else { return };
         self.size += entries.len() as u64;
-        if let Err(error) =
-            file.write_all(&frame(entries)).and_then(|()| if sync { file.sync_data() } else { Ok(()) })
-        {
+        let written = Stamp::now(&self.header).and_then(|stamp| file.write_all(&stamp.frame(entries)));
+        if let Err(error) = written.and_then(|()| if sync { file.sync_data() } else { Ok(()) }) {
             self.disown(&error);
         }
     }
@@ -210,40 +222,39 @@ impl StateFile for Slot {
 
     fn close(&mut self) {
         // The mark must not reach the disk before what it vouches for.
-        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok())
-            && let Ok(now) = clock_gettime(ClockId::CLOCK_MONOTONIC)
-            && let uptime = Duration::from(now).saturating_sub(self.header.monotonic)
-            && let Ok(stop) = serde_json::to_vec(&Stop { uptime, wall: SystemTime::now() })
-        {
-            self.append(&stop, true);
+        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok()) {
+            self.append(&[], true);
         }
     }
 }
 
 #[test]
-fn a_wall_clock_that_was_wrong_at_the_start_ages_nothing_across_a_reboot() -> Result<()> {
+fn across_a_reboot_only_the_last_reading_of_the_wall_clock_counts() -> Result<()> {
     use crate::{
         script::Member,
         shard::{Journal, ShardEntry},
     };
 
-    let dir = tempfile::tempdir()?;
-    let path = dir.path().join("0.state");
-    let header = |boot: &str, wall| -> Result<Header> {
-        let monotonic = clock_gettime(ClockId::CLOCK_MONOTONIC)?.into();
-        Ok(Header { version: FORMAT_VERSION, boot: Some(boot.into()), file: (0, 0), monotonic, wall })
+    let header = |boot: &str| Header {
+        version: FORMAT_VERSION,
+        boot: Some(boot.into()),
+        file: (0, 0),
+        monotonic: Duration::ZERO,
     };
-    let behind = header("first", SystemTime::now() - Duration::from_secs(3600))?;
-    let _lock = File::open(dir.path())?;
-    let mut slot = Slot { path: path.clone(), header: behind, file: None, size: 0, rewritten_size: 0, _lock };
     let mut journal = Journal::new(tokio::time::Instant::now());
     journal.servers(&Member::default(), &[]);
     journal.shard(&ShardEntry::default());
-    slot.rewrite(&mut |write| write(&journal.bytes));
-    slot.close();
+    let (hour, wall) = (Duration::from_secs(3600), SystemTime::UNIX_EPOCH.elapsed()?);
+    let frames = [
+        frame(&serde_json::to_vec(&header("first"))?),
+        Stamp { uptime: Duration::ZERO, wall: wall - 24 * hour }.frame(&journal.bytes),
+        Stamp { uptime: hour, wall: wall - hour }.frame(&[]),
+    ];
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, frames.concat())?;
 
-    let found = read(&path, &header("second", SystemTime::now())?)?.context("no inheritance")?;
+    let found = read(file.path(), &header("second"))?.context("no inheritance")?;
     assert_eq!(found.predecessors.len(), 1);
-    assert!(Duration::from_micros(found.shards[&0].time as u64) < Duration::from_secs(1800));
+    assert_eq!(Duration::from_micros(found.shards[&0].time as u64).as_secs() / 3600, 2);
     Ok(())
 }

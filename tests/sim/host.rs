@@ -36,6 +36,8 @@ pub struct Disk {
     /// How much of them would outlive a power cut.
     synced: usize,
     written_since_us: u64,
+    /// A file's age leaves this time out, as its server's clock does.
+    asleep_us: u64,
     is_closed: bool,
     has_rebooted: bool,
 }
@@ -56,7 +58,9 @@ impl StateFile for File {
     fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) {
         let mut entries = Vec::new();
         write(&mut |more| entries.extend(more));
-        *self.0.lock() = Disk { synced: entries.len(), entries, written_since_us: self.1, ..Disk::default() };
+        let mut disk = self.0.lock();
+        let (synced, asleep_us) = (entries.len(), disk.asleep_us);
+        *disk = Disk { synced, entries, written_since_us: self.1, asleep_us, ..Disk::default() };
     }
 
     fn close(&mut self) {
@@ -85,7 +89,8 @@ impl Host {
     pub fn start(&mut self, socket: Socket, grace: Duration, now_us: u64, random: StdRng) {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let entered = runtime.enter();
-        let disk = self.disk.lock();
+        let mut disk = self.disk.lock();
+        disk.written_since_us += std::mem::take(&mut disk.asleep_us);
         let age = Duration::from_micros(now_us - disk.written_since_us).mul_f64(self.clock_rate);
         let inheritance = Inheritance::read(&disk.entries, age, disk.is_closed || !disk.has_rebooted);
         drop(disk);
@@ -109,6 +114,9 @@ impl Host {
     }
 
     pub fn run_for(&mut self, span: Duration) {
+        if self.stillness == Stillness::Suspended {
+            self.disk.lock().asleep_us += span.as_micros() as u64;
+        }
         let Some(server) = self.server.as_mut().filter(|_| self.stillness != Stillness::Suspended) else {
             return;
         };
