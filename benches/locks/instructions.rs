@@ -73,8 +73,6 @@ pub async fn table() -> String {
     rows.push(("the same with a ttl of 60 s", cycles(redis, 64, 40, true, || unary(60_000)).await));
     let piped = Piped::open(&server).await;
     rows.push(("Pipeline, 1,024 callers", cycles(redis, 1024, 10, false, || piped.clone()).await));
-    rows.push(("a renewal among 15 holders", renewal(redis, &server, 15).await));
-    rows.push(("a renewal among 1,500 holders", renewal(redis, &server, 1500).await));
 
     redis.run(&format!("ACL SETUSER plain on >plain resetchannels {ACL_RULES}")).await;
     let plain =
@@ -84,6 +82,9 @@ pub async fn table() -> String {
         "1 caller, without Functions",
         cycles(redis, 1, 3000, false, || Unary(plain.stub(), None)).await,
     ));
+    // Last, as the servers go on checking these leases.
+    rows.push(("a renewal among 15 holders", renewal(redis, &server, 15).await));
+    rows.push(("a renewal among 1,500 holders", renewal(redis, &server, 1500).await));
     let lines = rows.iter().map(|(work, cost)| format!("| {work} | {cost:.0} | {:.1} |\n", cost / bare));
     "| work | Redis's instructions, thousands | over `SET NX` |\n|---|--:|--:|\n".to_owned()
         + &lines.collect::<String>()

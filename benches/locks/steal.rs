@@ -6,8 +6,8 @@ use tokio::time::sleep;
 
 use crate::load::Sample;
 
-const TOLERATED: f64 = 0.02;
-const TRIES: usize = 5;
+const TOLERATED: f64 = 0.05;
+const TRIES: usize = 3;
 
 /// The clock ticks that the hypervisor has withheld from this machine, and all ticks.
 fn ticks() -> (f64, f64) {

@@ -46,7 +46,11 @@ fn wait(request: &Value) -> Option<Duration> {
     request.get("wait").map(|wait| wait.as_u64().map_or(Duration::MAX, Duration::from_millis))
 }
 
-async fn follow<T>(id: &Value, items: impl Stream<Item = Result<T, Error>>, show: impl Fn(T) -> Value) -> Result<Value, Error> {
+async fn follow<T>(
+    id: &Value,
+    items: impl Stream<Item = Result<T, Error>>,
+    show: impl Fn(T) -> Value,
+) -> Result<Value, Error> {
     items.for_each(|item| std::future::ready(reply(id, item.map(&show)))).await;
     std::future::pending().await
 }
@@ -62,11 +66,13 @@ impl Driver {
 
     fn lock(&self, name: &Value, request: &Value) -> Lock {
         let millis = |field: &str| request[field].as_u64().map(Duration::from_millis);
-        let mut lock = wait(request).into_iter().fold(Lock::new(name.as_str().unwrap_or_default()), Lock::wait);
+        let mut lock =
+            wait(request).into_iter().fold(Lock::new(name.as_str().unwrap_or_default()), Lock::wait);
         lock = millis("ttl_ms").into_iter().fold(lock, Lock::ttl);
         lock = millis("min_hold_ms").into_iter().fold(lock, Lock::min_hold);
         lock = request["owner"].as_str().into_iter().fold(lock, Lock::owner);
-        lock = request["max_holders"].as_u64().into_iter().fold(lock, |lock, most| lock.semaphore(most as u32));
+        lock =
+            request["max_holders"].as_u64().into_iter().fold(lock, |lock, most| lock.semaphore(most as u32));
         lock = request.get("parent").into_iter().fold(lock, |lock, parent| lock.within(&self.lease(parent)));
         for (key, value) in request["labels"].as_object().into_iter().flatten() {
             lock = lock.label(key, value.as_str().unwrap_or_default());
@@ -77,7 +83,9 @@ impl Driver {
 
     fn keep(&self, request: &Value, guards: Vec<Guard>) -> Value {
         let tokens: Vec<_> = guards.iter().map(Guard::token).collect();
-        self.leases.borrow_mut().insert(request["id"].as_u64().unwrap_or(0), guards.into_iter().map(Rc::new).collect());
+        self.leases
+            .borrow_mut()
+            .insert(request["id"].as_u64().unwrap_or(0), guards.into_iter().map(Rc::new).collect());
         json!({ "token": tokens[0], "tokens": tokens })
     }
 
@@ -97,9 +105,16 @@ impl Driver {
         let (client, id, name) = (&self.client, &request["id"], request["name"].as_str().unwrap_or_default());
         let unknown = || json!({ "unknown": true });
         Ok(match request["op"].as_str().unwrap_or_default() {
-            "acquire" => self.keep(request, vec![client.acquire(self.lock(&request["name"], request)).await?]),
+            "acquire" => {
+                self.keep(request, vec![client.acquire(self.lock(&request["name"], request)).await?])
+            }
             "acquire_all" => {
-                let locks: Vec<_> = request["names"].as_array().into_iter().flatten().map(|name| self.lock(name, request)).collect();
+                let locks: Vec<_> = request["names"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|name| self.lock(name, request))
+                    .collect();
                 self.keep(request, client.acquire_all(locks, wait(request)).await?)
             }
             "campaign" => {
@@ -124,13 +139,19 @@ impl Driver {
                 let locks = client.list(request["prefix"].as_str().unwrap_or_default()).await?;
                 json!({ "names": locks.into_iter().map(|lock| lock.name).collect::<Value>() })
             }
-            "revoke" => json!({ "revoked": client.revoke(name, request["token"].as_u64().unwrap_or(0), request["force"] == true).await? }),
-            "watch" => follow(id, client.watch(name), |lock| lock.as_ref().map_or_else(unknown, state)).await?,
+            "revoke" => {
+                json!({ "revoked": client.revoke(name, request["token"].as_u64().unwrap_or(0), request["force"] == true).await? })
+            }
+            "watch" => {
+                follow(id, client.watch(name), |lock| lock.as_ref().map_or_else(unknown, state)).await?
+            }
             "observe" => {
                 let show = |leader| match leader {
                     Leader::Unknown => unknown(),
                     Leader::Nobody => json!({ "leader": null }),
-                    Leader::Elected { value, token } => json!({ "leader": { "value": value, "token": token } }),
+                    Leader::Elected { value, token } => {
+                        json!({ "leader": { "value": value, "token": token } })
+                    }
                 };
                 follow(id, client.observe(name), show).await?
             }
@@ -149,15 +170,27 @@ async fn main() -> Result<(), serde_json::Error> {
         }
     };
     println!("{}", json!({ "ready": true }));
-    let (driver, (sender, mut lines)) = (Rc::new(Driver { client, leases: RefCell::default(), cancels: RefCell::default() }), tokio::sync::mpsc::channel(64));
-    std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line)));
+    let (driver, (sender, mut lines)) = (
+        Rc::new(Driver { client, leases: RefCell::default(), cancels: RefCell::default() }),
+        tokio::sync::mpsc::channel(64),
+    );
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+    });
     let serve = async {
         while let Some(line) = lines.recv().await {
             let (driver, request) = (driver.clone(), serde_json::from_str::<Value>(&line)?);
-            let cancel = if request["cancellable"] == true { driver.cancel_of(&request["id"]) } else { CancellationToken::new() };
+            let cancel = if request["cancellable"] == true {
+                driver.cancel_of(&request["id"])
+            } else {
+                CancellationToken::new()
+            };
             spawn_local(async move {
                 let outcome = cancel.run_until_cancelled(driver.perform(&request)).await;
-                reply(&request["id"], outcome.unwrap_or_else(|| Ok(json!({ "error": "cancelled", "message": "cancelled" }))));
+                reply(
+                    &request["id"],
+                    outcome.unwrap_or_else(|| Ok(json!({ "error": "cancelled", "message": "cancelled" }))),
+                );
             });
         }
         Ok(())

@@ -1,10 +1,14 @@
 //! Taking one lock, at once or by waiting for it.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
-use super::{Grant, Locks, attempt::Attempt, waiters::Step};
+use super::{
+    Grant, Locks,
+    attempt::Attempt,
+    waiters::{Step, Waiting},
+};
 use crate::{
     metrics::Counted,
     model::{Error, Holder, Lease, Name, RecoveryKind, Request, Result},
@@ -35,32 +39,38 @@ impl Locks {
         if self.closing.is_cancelled() {
             return Err(Error::ShuttingDown);
         }
-        match deadline {
-            // Boxed, so that a call that tries once does not pay for the larger future.
-            Some(deadline) => Box::pin(self.wait_for(attempt, deadline)).await,
-            None => match attempt.ask(false, Priority::Usual).await? {
+        let Some(deadline) = deadline else {
+            return match attempt.ask(false, Priority::Usual).await? {
                 Turn::Granted(lease) => Ok(lease),
                 Turn::Held(holder) | Turn::Queued { holder, .. } => {
                     self.metrics.activity.contended(&attempt.name, Duration::ZERO, Instant::now());
                     Err(Error::held(&attempt.name, holder.as_ref()))
                 }
-            },
-        }
+            };
+        };
+        let _counted = Counted::new(&self.metrics.waiters);
+        let (waiting, since) =
+            (self.listeners.waiters.enter(&attempt.name, attempt.number()), Instant::now());
+        let priority = if waiting.is_behind_others { Priority::Unhurried } else { Priority::Usual };
+        let wait = match attempt.ask(true, priority).await {
+            Ok(Turn::Granted(lease)) => return Ok(lease),
+            // Boxed, so that a call that need not wait does not pay for the larger future.
+            turn => Box::pin(self.wait_for(attempt, &waiting, turn, since..deadline)),
+        };
+        wait.await
     }
 
-    async fn wait_for(&self, attempt: &mut Attempt, deadline: Instant) -> Result<Lease> {
-        let _counted = Counted::new(&self.metrics.waiters);
-        let waiting = self.listeners.waiters.enter(&attempt.name, attempt.number());
-        let priority = if waiting.is_behind_others { Priority::Unhurried } else { Priority::Usual };
-        let mut wait = Wait {
-            locks: self,
-            name: attempt.name.clone(),
-            since: Instant::now(),
-            has_begun: false,
-            holder: None,
-        };
+    async fn wait_for(
+        &self,
+        attempt: &mut Attempt,
+        waiting: &Waiting<'_>,
+        mut turn: Result<Turn>,
+        Range { start: since, end: deadline }: Range<Instant>,
+    ) -> Result<Lease> {
+        let mut wait =
+            Wait { locks: self, name: attempt.name.clone(), since, has_begun: false, holder: None };
         loop {
-            let outage = match attempt.ask(true, priority).await {
+            let outage = match turn {
                 Ok(Turn::Granted(lease)) => return Ok(lease),
                 Ok(Turn::Held(holder)) => return Err(Error::held(&attempt.name, holder.as_ref())),
                 Ok(Turn::Queued { holder, next_end, keep_asking }) => {
@@ -87,7 +97,7 @@ impl Locks {
             match waiting.next_step(deadline).await {
                 Step::Granted(lease) => return Ok(lease),
                 Step::AskAgain if self.closing.is_cancelled() => return Err(Error::ShuttingDown),
-                Step::AskAgain => {}
+                Step::AskAgain => turn = attempt.ask(true, Priority::Admitted).await,
                 Step::TimeIsUp => {
                     let last_known =
                         outage.unwrap_or_else(|| Error::held(&attempt.name, wait.holder.as_ref()));

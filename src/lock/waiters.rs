@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -17,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Waiters {
-    locks: Mutex<BTreeMap<Name, BTreeMap<u64, Waiter>>>,
+    locks: Mutex<HashMap<Name, BTreeMap<u64, Waiter>>>,
 }
 
 #[derive(Default)]
@@ -81,12 +82,13 @@ impl Waiters {
         }
     }
 
-    /// Wakes each lock's waiters in their order of arrival.
+    /// Wakes them in their order of arrival.
     pub fn wake_all(&self, covers: &dyn Fn(&Name) -> bool) {
         let (now, mut locks) = (Instant::now(), self.locks.lock());
-        for (_, queue) in locks.iter_mut().filter(|(name, _)| covers(name)) {
-            queue.values_mut().for_each(|waiter| waiter.ask_by(now));
-        }
+        let mut waiters: Vec<_> =
+            locks.iter_mut().filter(|(name, _)| covers(name)).flat_map(|(_, queue)| queue).collect();
+        waiters.sort_unstable_by_key(|(attempt, _)| **attempt);
+        waiters.into_iter().for_each(|(_, waiter)| waiter.ask_by(now));
     }
 }
 
