@@ -25,12 +25,11 @@ impl Shard {
     /// `replies` are for the first batches of the round. From the first that was not done, nothing
     /// that Redis did in this round is believed.
     pub fn on_replies(&mut self, replies: Vec<Reply>, now: Instant) {
+        self.config.metrics.round_trip_seconds.observe(self.flight.land(now).as_secs_f64());
         let (mut jobs, size) = (std::mem::take(&mut self.flight.jobs), self.flight.batch_size);
         let (mut rest, mut unfinished) = (jobs.drain(..), Vec::new());
         let was_restoring =
             self.ledger.is_restoring() || rest.as_slice().iter().any(|job| matches!(job.op, Op::Restore(_)));
-        self.flight.last_took = now - self.flight.sent;
-        self.config.metrics.round_trip_seconds.observe(self.flight.last_took.as_secs_f64());
         let mut sequence = self.flight.sequence;
         for reply in replies {
             let count = size.min(rest.len());

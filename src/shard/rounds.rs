@@ -16,9 +16,11 @@ const BATCH_SIZE: usize = 256;
 /// A burst is split, so that Redis, the server and the clients each have a part to work on.
 const BATCH_SIZE_AFTER_REST: usize = 32;
 const MOST_BATCHES: usize = 16;
-/// A round has one batch for each of these in the last round's time. That fills a long link, and
-/// leaves a short one at one batch.
+/// A round has one batch for each of these that the last one spent on the link. That fills a long
+/// link. A short one stays at one batch, so that Redis and the server work at once.
 const TIME_PER_BATCH: Duration = Duration::from_millis(3);
+/// This much of a round's time for each operation is put down to work, and not to the link.
+const TIME_PER_OPERATION: Duration = Duration::from_micros(20);
 const SOONEST_PROBE: Duration = Duration::from_millis(2);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
 
@@ -38,22 +40,29 @@ pub(super) struct Flight {
     pub vouched_at: Instant,
     /// The sequence of its first batch.
     pub sequence: u64,
-    pub last_took: Duration,
+    link_time: Duration,
     /// Whether the shard had nothing to send before it.
     is_after_rest: bool,
     restores_lead: bool,
 }
 
 impl Flight {
+    /// Returns how long the round took.
+    pub fn land(&mut self, now: Instant) -> Duration {
+        let took = now - self.sent;
+        self.link_time = took.saturating_sub(TIME_PER_OPERATION * self.jobs.len() as u32);
+        took
+    }
+
     pub fn new(now: Instant) -> Self {
-        let (batch_size, last_took) = (BATCH_SIZE, Duration::ZERO);
+        let (batch_size, link_time) = (BATCH_SIZE, Duration::ZERO);
         Self {
             jobs: Vec::new(),
             batch_size,
             sent: now,
             vouched_at: now,
             sequence: 0,
-            last_took,
+            link_time,
             is_after_rest: true,
             restores_lead: false,
         }
@@ -121,7 +130,7 @@ impl Shard {
             return false;
         }
         let batches =
-            (self.flight.last_took.div_duration_f32(TIME_PER_BATCH) as usize).clamp(1, MOST_BATCHES);
+            (self.flight.link_time.div_duration_f32(TIME_PER_BATCH) as usize).clamp(1, MOST_BATCHES);
         let is_after_rest = std::mem::take(&mut self.flight.is_after_rest) && batches == 1;
         self.flight.batch_size = if is_after_rest { BATCH_SIZE_AFTER_REST } else { BATCH_SIZE };
         // Until it has joined, a batch may well do nothing.
