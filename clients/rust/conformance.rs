@@ -51,7 +51,7 @@ async fn follow<T>(
     items: impl Stream<Item = Result<T, Error>>,
     show: impl Fn(T) -> Value,
 ) -> Result<Value, Error> {
-    items.for_each(|item| std::future::ready(reply(id, item.map(&show)))).await;
+    items.for_each(|item| async { reply(id, item.map(&show)) }).await;
     std::future::pending().await
 }
 

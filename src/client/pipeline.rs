@@ -23,6 +23,7 @@ pub struct Pipeline {
     next_id: AtomicI64,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Order {
     Call(i64, Request, Caller),
     Cancel(i64),

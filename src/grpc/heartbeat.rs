@@ -18,13 +18,16 @@ use crate::{
 /// These share a round trip to Redis.
 const REQUESTS_AT_ONCE: usize = 4;
 
+/// Gives a request's outcome, its sequence, and when it was received.
+type Renewal = BoxFuture<'static, Result<(Beat, i64, Instant), Status>>;
+
 struct Beats {
     api: Api,
     caller: Caller,
     /// `None` once they have ended, or one was bad.
     requests: Option<Streaming<HeartbeatRequest>>,
     heartbeat: Heartbeat,
-    under_way: FuturesOrdered<BoxFuture<'static, Result<(Beat, i64, Instant), Status>>>,
+    under_way: FuturesOrdered<Renewal>,
     _quota: OwnedSemaphorePermit,
 }
 
@@ -75,10 +78,7 @@ impl Beats {
         Ok(None)
     }
 
-    fn start(
-        &self,
-        HeartbeatRequest { lease_ids, sequence }: HeartbeatRequest,
-    ) -> Result<BoxFuture<'static, Result<(Beat, i64, Instant), Status>>> {
+    fn start(&self, HeartbeatRequest { lease_ids, sequence }: HeartbeatRequest) -> Result<Renewal> {
         let received = Instant::now();
         check_count("lease_ids", lease_ids.len())?;
         let ids = lease_ids.into_iter().map(|id| self.api.ids.decode("lease_ids", &id));

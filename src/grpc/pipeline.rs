@@ -31,6 +31,7 @@ struct Finished {
     outcome: Result<Outcome>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Outcome {
     Acquired(Granted),
     Released(bool),

@@ -19,7 +19,7 @@ use tracing::warn;
 use crate::{
     script::{Field, pack},
     shard::Inheritance,
-    store::{State, StateFile},
+    store::{Rewriter, State, StateFile},
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -180,7 +180,7 @@ impl Slot {
         let _ = fs::remove_file(&self.path);
     }
 
-    fn replace(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) -> io::Result<()> {
+    fn replace(&mut self, write: &mut Rewriter) -> io::Result<()> {
         let draft = self.path.with_extension("new");
         let _ = fs::remove_file(&draft);
         let mut file = private().create_new(true).open(&draft)?;
@@ -214,7 +214,7 @@ impl StateFile for Slot {
         self.file.is_some() && self.size > 2 * self.rewritten_size + SLACK_BYTES
     }
 
-    fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) {
+    fn rewrite(&mut self, write: &mut Rewriter) {
         if let Err(error) = self.replace(write) {
             self.disown(&error);
         }

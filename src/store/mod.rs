@@ -16,7 +16,7 @@ use std::{
 
 pub use calls::{Names, Pending, Turn};
 use parking_lot::Mutex;
-pub use recorder::StateFile;
+pub use recorder::{Rewriter, StateFile};
 pub use status::{PauseStatus, ServerState, ServerStatus, Status};
 pub use survey::{LongHold, Survey};
 use tokio::{
@@ -181,7 +181,9 @@ impl Store {
         let mut shards: Vec<_> =
             (0..count).map(|index| Shard::new(config.clone(), index, Instant::now())).collect();
         for entry in rosters.into_values().filter(|entry| usize::from(entry.shards) == count) {
-            shards.get_mut(usize::from(entry.index)).map(|shard| shard.inherit_roster(entry));
+            if let Some(shard) = shards.get_mut(usize::from(entry.index)) {
+                shard.inherit_roster(entry);
+            }
         }
         for entry in leases.into_values() {
             shards[keys::shard_of(&entry.name, count)].inherit_lease(entry);

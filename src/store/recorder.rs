@@ -11,6 +11,9 @@ use crate::{
 /// A rewrite goes out in pieces of about this size.
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// Passes a file's new entries to the function that it is given, a chunk at a time.
+pub type Rewriter<'a> = dyn FnMut(&mut dyn FnMut(&[u8])) + 'a;
+
 /// A file that fails must see to it that no successor trusts it.
 pub trait StateFile: Send {
     /// `sync` asks that it outlive a power cut.
@@ -20,7 +23,7 @@ pub trait StateFile: Send {
     fn wants_rewrite(&self) -> bool;
 
     /// Replaces it, all or nothing, with what `write` passes on.
-    fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8])));
+    fn rewrite(&mut self, write: &mut Rewriter);
 
     /// Notes that nothing follows, so that it can be trusted after a reboot too.
     fn close(&mut self);

@@ -55,7 +55,7 @@ impl StateFile for File {
         self.0.lock().entries.len() > 100_000
     }
 
-    fn rewrite(&mut self, write: &mut dyn FnMut(&mut dyn FnMut(&[u8]))) {
+    fn rewrite(&mut self, write: &mut lockside::store::Rewriter) {
         let mut entries = Vec::new();
         write(&mut |more| entries.extend(more));
         let mut disk = self.0.lock();

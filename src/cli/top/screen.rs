@@ -24,6 +24,8 @@ const MOST_SERVER_ROWS: usize = 8;
 /// In fewer columns only the chosen list is shown, so that names stay legible.
 const WIDE: u16 = 120;
 
+type Measure = dyn Fn(&ActivityInterval) -> u64;
+
 pub struct Screen {
     snapshot: Snapshot,
     /// Why the snapshot is out of date.
@@ -104,7 +106,7 @@ impl Screen {
         let seconds = span(activity.interval).as_secs_f64().max(1.0);
         let mean_wait = |it: &ActivityInterval| span(it.waited).as_micros() as u64 / it.waits.max(1) as u64;
         let last = activity.intervals.last().copied().unwrap_or_default();
-        let charts: [(_, _, &dyn Fn(&ActivityInterval) -> u64, _); 2] = [
+        let charts: [(_, _, &Measure, _); 2] = [
             (
                 left,
                 format!("Grants: {:.1} a second", last.grants as f64 / seconds),
