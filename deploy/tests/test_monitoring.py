@@ -34,6 +34,7 @@ class Stack:
             "serve",
             f"--redis=redis://127.0.0.1:{self.redis_port}",
             f"--listen={self.address}",
+            "--metrics-prefix=orders/",
             f"--http-listen=127.0.0.1:{self.http_port}",
             "--grace=2s",
         )

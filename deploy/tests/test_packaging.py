@@ -89,7 +89,7 @@ class Container:
         assert address in self.env, "the default address is not this test's to use"
         # The binary would ignore a misspelt variable.
         manual = run(LOCKSIDE, "serve", "--help") + run(LOCKSIDE, "health", "--help")
-        assert set(self.env) <= set(re.findall(r"LOCKSIDE_\w+", manual))
+        assert set(self.env) - {"XDG_STATE_HOME"} <= set(re.findall(r"LOCKSIDE_\w+", manual))
         return {name: self.local(name, value) for name, value in self.env.items()}
 
     def serve(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:

@@ -115,6 +115,12 @@ class LockedTest {
     orders = context.getBean(Orders.class);
     sql = new JdbcTemplate(context.getBean(DataSource.class));
     sql.execute("create table writes (n int)");
+    // A cold JVM can take longer to connect than these tests' waits allow.
+    for (Lockside client : List.of(other, context.getBean(Lockside.class))) {
+      Lock lock = client.getLock("warm-up");
+      lock.lock();
+      lock.unlock();
+    }
   }
 
   @AfterEach
