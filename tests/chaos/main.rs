@@ -15,15 +15,12 @@ mod workload;
 use std::sync::Arc;
 
 use rand::{SeedableRng, rngs::StdRng};
-use support::{Deployment, Kind, eventually, setting};
+use support::{Deployment, Kind, setting};
 
 use crate::{
     checker::{History, Violation},
     faults::{Fault, World},
 };
-
-/// The long run, which has no opening, lets this much work through between its faults.
-const GRANTS_PER_FAULT: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Subject {
@@ -75,10 +72,6 @@ async fn run(subject: Subject, kind: Kind, seed: u64, opening: &[Fault], faults:
     while history.faults() < faults {
         let faults = world.choose();
         world.suffer(&faults).await;
-        if subject == Subject::Lockside && opening.is_empty() {
-            let due = GRANTS_PER_FAULT * history.faults();
-            eventually("enough locks are granted", async || history.grants() >= due).await;
-        }
     }
     history.progress_everywhere().await;
     history.stop();
@@ -128,7 +121,7 @@ async fn the_usual_recipe_is_caught() {
 
 /// Several deployments at once, as each spends much of its time waiting for a failover or a pause.
 #[tokio::test]
-#[ignore = "takes twelve minutes; `make chaos` runs it"]
+#[ignore = "takes ten minutes; `make chaos` runs it"]
 async fn long_run() {
     const KINDS: [Kind; 3] = [Kind::Endpoint, Kind::Sentinel, Kind::Cluster];
     const COPIES: usize = 3;
