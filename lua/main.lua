@@ -1,140 +1,134 @@
 -- Runs a batch, if this is the right primary and the batch is still current.
 --
 --   KEYS[1]    the shard
---   ARGV[1]    the Header
---   ARGV[2]    the operations, end to end, each behind its code
+--   ARGV[1]    the Sender
+--   ARGV[2]    the Header, and then the operations, each behind its code
 --   ARGV[3..]  for each operation, the field of the lock that it concerns
 --   reply      a Status, then for most a Report and the answers to the operations that were run
 
--- Why the shard's data may lack leases that somebody still believes in, if it may.
-local function cause_of_loss(history)
-  if Meta.history ~= history then return Cause.HISTORY end
-  if Meta.epoch < Batch.epoch then return Cause.ROLLBACK end
-  if Meta.epoch > Batch.epoch then
-    -- A silence that a running server was part of may be a rollback or a step in disguise.
-    if Batch.answered > 0 and not Meta.has_lost_data then return Cause.ROLLBACK end
-  elseif Batch.answered_at > Meta.contact then
-    return Cause.ROLLBACK -- also where only the sender's state folder knows
-  elseif Batch.answered > Me.sequence then
-    -- The sender's last batch has left no trace, and it cannot have been pruned since.
-    if Me.state ~= State.ABSENT or Batch.answered_at > Meta.pruned_at then return Cause.ROLLBACK end
-  end
-  if Batch.silence > 0 and now - Meta.last_call > Batch.silence then return Cause.SILENCE end
-end
-
--- False if the shard is in a format that this release does not know.
-local function load(key, arguments, history)
-  local stored_meta, stored_me = Fields.begin(key, arguments)
-  local version, cause = stored_meta and byte(stored_meta), nil
-  if version == Limit.FORMAT_VERSION then
-    read_meta(Meta, stored_meta, 1)
-  elseif version and version ~= 1 then
-    return false
-  else
-    need_roll_call()
-    cause = Migration.load()
-  end
-  stored_me = stored_me or Blank.SERVER
-  read_contact(Me, stored_me, read_member(Me, stored_me, 1))
-  Me.id = Batch.server
-  Clock.read()
-  cause = cause or cause_of_loss(history)
-  if cause then
-    need_roll_call()
-    Epoch.begin(history, cause)
-  end
-  if Meta.stage == Stage.UNFENCED then Migration.hold_back() end
-  return true
-end
-
--- One field stands for all of a server's waiters. One that has lapsed comes back in a new session,
--- sees that in its reply, and asks again for each of them.
-local function check_in()
-  Clock.advance()
-  if Me.epoch ~= Meta.epoch or Me.heard + Limit.PRESENCE <= Meta.contact then Me.session = Batch.sequence end
-  Me.sequence, Me.heard, Me.seen, Me.leases = Batch.sequence, Meta.contact, Batch.seen, Batch.leases
+local function attend()
+  Me.seen = Batch.seen
   if Meta.stage ~= Stage.OPEN or Me.epoch ~= Meta.epoch or Me.state ~= State.LIVE or Me.awaited
-    or Me.reach ~= Batch.reach or Me.announced < Me.reach
+    or Me.reach ~= Batch.reach or Me.announced < Me.reach or Me.seen ~= Meta.roster_version
   then
     need_roll_call()
     RollCall.attend()
   end
-  Gate.set()
 end
 
-local function run_operations(arguments, out)
-  local bytes, at, count = arguments[2], 1, 1
+local answers = {} -- a list that each call fills anew, from the second place on
+local running      -- the number of the operation, for a Failure
+
+-- Returns the last place that it has filled.
+local function run_operations(arguments, at)
+  local bytes, count = arguments[2], 1
   local shortcuts = not Gate.expects_leases() and Shortcuts
   for i = 3, #arguments do
-    local field, code, opened = arguments[i], byte(bytes, at), Batch.opened
+    local field, code = arguments[i], byte(bytes, at)
     local shortcut, next_at, answer, payload = shortcuts and shortcuts[code], nil, nil, nil
-    Batch.running = i - 3
-    if shortcut and not (opened and opened[field]) then
+    running = i - 3
+    if shortcut and not (open_locks and open_locks[field]) then
       next_at, answer, payload = shortcut(field, bytes, at + 1)
     end
     if not next_at then
-      if not Operations[code] then need_locks() end
-      if not Operations[code] then need_roll_call() end
+      if code <= Op.CHECK then need_locks() else need_roll_call() end
+      local operation = Operations[code]
       local given
-      given, next_at = Operations[code].unpack(bytes, at + 1)
-      answer, payload = Operations[code].run(field, given)
+      given, next_at = operation.unpack(bytes, at + 1)
+      answer, payload = operation.run(field, given)
     end
     at, count = next_at, count + 1
-    out[count] = answer
+    answers[count] = answer
     if payload then
       count = count + 1
-      out[count] = payload
+      answers[count] = payload
     end
-    if Batch.work > MAX_WORK then break end
+    if work > MAX_WORK then break end
   end
-  if Batch.opened then Locks.save() end
+  if open_locks then Locks.save() end
+  return count
+end
+
+-- The middle of the Report, which routine calls do not change.
+local function pack_standing(roster)
+  return pack(format_of('Report', [[offset corrections epoch cause stage opens_at is_complete roster_version
+    session announced missing_until roster]]),
+    Meta.offset, Meta.corrections, Meta.epoch, Meta.cause, Meta.stage, Meta.opens_at, Meta.is_complete and 1 or 0,
+    Meta.roster_version, Me.session, Me.announced, Meta.missing_until, #roster, roster)
 end
 
 local function run(keys, arguments, full)
-  read_header(Batch, arguments[1], 1)
-  Batch.full, Batch.work, Batch.last_terms_bytes = full, 0, false
-  Batch.opened, Batch.outboxes, Batch.servers, Batch.roster, Batch.roster_changed = false, false, false, false, false
-
-  local replication = call('INFO', 'replication')
-  if not replication:find('role:master', 1, true) then return Status.NOT_PRIMARY end
-  local _, label_end = replication:find('master_replid:', 1, true)
-  local replid = replication:sub(label_end + 1, label_end + 40)
-  if Batch.replid ~= '' and Batch.replid ~= replid then return Status.OTHER_HISTORY end
-  local time = call('TIME')
-  Batch.raw = time[1] * 1000000 + time[2]
-  if not load(keys[1], arguments, replid .. Batch.term) then return Status.NEWER_FORMAT end
+  local sequence, follows, answered, answered_at, deadline, poll, token_floor, leases, first_operation
+  sequence, follows, answered, answered_at, earliest, deadline, poll, vouched_at, token_floor, leases, first_operation =
+    unpack_from(format_of('Header', [[sequence follows answered answered_at earliest deadline poll vouched_at
+      token_floor leases]]), arguments[2])
+  is_full, work, open_locks, outboxes = full, 0, false, false
+  Memory.recall_sender(arguments[1])
+  local pulse = Fields.begin(keys[1], arguments)
+  Meta = Memory.recall_meta(keys[1], pulse)
+  Me = Batch.poll == poll and Batch.meta == Meta and Meta.servers[Batch.server]
+  local is_familiar = Me and not has_gone_back(answered, answered_at)
+  if is_familiar then
+    Clock.read()
+  else
+    local refusal = load(pulse, answered, answered_at)
+    if refusal then return refusal end
+  end
 
   -- A batch that ran without the one in front of it would cover up a rollback between the two.
-  local is_current = Batch.sequence >= Me.sequence and Batch.follows <= Me.sequence
-  local status, out = Status.DONE, { '', '', '' }
-  if Batch.saw_step and is_current and Batch.epoch == Meta.epoch then Clock.correct() end
-  if Batch.epoch ~= Meta.epoch then
+  local meta, me, status, count = Meta, Me, Status.DONE, 1
+  local is_current = sequence >= me.sequence and follows <= me.sequence
+  if not is_familiar and Batch.epoch ~= meta.epoch then
     status = Status.OTHER_EPOCH -- the server must bring its copy of the roster, and its leases
-  elseif now > Batch.deadline or not is_current then
-    status = Status.LATE        -- a later batch may have cleaned up after this one
   else
-    check_in()
-    local succeeded, message = pcall(run_operations, arguments, out)
+    if Batch.saw_step and is_current then
+      need_roll_call()
+      Epoch.correct_clock(answered)
+    end
+    -- A later batch may have cleaned up after this one.
+    if now > deadline or not is_current then status = Status.LATE end
+  end
+
+  local is_done = status == Status.DONE
+  if is_done then
+    -- One field stands for all of a server's waiters. One that has lapsed comes back in a new session,
+    -- sees that in its reply, and asks again for each of them.
+    local contact = Clock.advance()
+    if me.heard + Limit.PRESENCE <= contact or not is_familiar and me.epoch ~= meta.epoch then
+      me.session, is_familiar = sequence, false
+    end
+    me.sequence, me.heard, me.leases = sequence, contact, leases
+    if meta.last_token < token_floor then meta.last_token = token_floor end
+    if not is_familiar then attend() end
+    Gate.set()
+    local succeeded, outcome = pcall(run_operations, arguments, first_operation)
     if not succeeded then
       -- A failure of Redis itself comes as a table, and is nothing that one operation did.
-      if type(message) ~= 'string' then error(message) end
-      return Status.FAILED .. pack_failure({ operation = Batch.running, message = message })
+      if type(outcome) ~= 'string' then error(outcome) end
+      return Status.FAILED .. pack(format_of('Failure', 'operation message'), running, #outcome, outcome)
     end
+    count = outcome
   end
 
-  if Batch.roster_changed then Roster.save() end
-  if status == Status.DONE or Batch.roster_changed then
-    Fields.set(Batch.own_field, Me.state ~= State.ABSENT and pack_member(Me) .. pack_contact(Me))
-    Fields.set(Meta.stage == Stage.UNFENCED and 'next' or 'meta', pack_meta(Meta))
-    Fields.flush()
+  meta.writes = meta.writes + 1
+  pulse = pack(format_of('Pulse', 'version writes last_call contact contact_at last_token'),
+    Limit.FORMAT_VERSION, meta.writes, now, meta.contact, meta.contact_at, meta.last_token)
+  if is_done and is_routine then
+    local trace = pack(format_of('Contact', 'seen sequence heard session leases'),
+      me.seen, sequence, me.heard, me.session, leases)
+    if not is_familiar then
+      me.front, me.standing = me.bytes:sub(1, -#trace - 1), pack_standing('')
+      Memory.keep(keys[1], poll)
+    end
+    Fields.flush(pulse, me.front .. trace)
+    meta.pulse = pulse
+  else
+    if not is_routine then Epoch.save(is_done, pulse) end
+    me.standing = pack_standing(is_done and Batch.seen ~= meta.roster_version and Fields.get('roster') or '')
   end
-
-  local roster = status == Status.DONE and Batch.seen ~= Meta.roster_version and Fields.get('roster') or ''
-  local notes = Batch.outboxes and Notes.deliver() or ''
-  out[1] = status .. pack(format_of('Report', [[now offset corrections epoch cause stage pause_left is_complete
-    roster_version contact session announced missing_until last_token roster notes]]),
-    now, Meta.offset, Meta.corrections, Meta.epoch, Meta.cause, Meta.stage, Meta.opens_at - Meta.contact,
-    Meta.is_complete and 1 or 0, Meta.roster_version, Meta.contact, Me.session, Me.announced, Meta.missing_until,
-    Meta.last_token, #roster, roster, #notes, notes)
-  return table.concat(out)
+  local notes = outboxes and Notes.deliver() or Blank.TEXT
+  if count == 2 then return status .. pulse .. me.standing .. notes .. answers[2] end
+  if count == 3 then return status .. pulse .. me.standing .. notes .. answers[2] .. answers[3] end
+  answers[1] = status .. pulse .. me.standing .. notes
+  return concat(answers, '', 1, count)
 end

@@ -4,16 +4,15 @@
 local Fields = {}
 do
   local CHUNK = 4000 -- unpack fails near 8,000 values
-  local key, values, changed, changes
+  local key, values, changes
+  local changed, writes, deletes = {}, {}, {} -- lists that each call fills anew
 
-  -- Reads the batch's locks, and returns the shard's and the sender's records.
+  -- Reads the batch's locks, and returns the field `meta`.
   function Fields.begin(shard_key, arguments)
-    local found = call('HMGET', shard_key, 'meta', Batch.own_field, unpack(arguments, 3))
-    -- The tables start at the size of a lone call, as growing one is dear.
-    values = { meta = found[1], [Batch.own_field] = found[2], [''] = false }
-    key, changed, changes = shard_key, { 0, 0, 0, 0 }, 0
-    for i = 3, #arguments do values[arguments[i]] = found[i] end
-    return found[1], found[2]
+    local found = call('HMGET', shard_key, 'meta', unpack(arguments, 3))
+    key, values, changes = shard_key, { [arguments[3]] = found[2] }, 0
+    for i = 4, #arguments do values[arguments[i]] = found[i - 1] end
+    return found[1]
   end
 
   -- False if the field is absent.
@@ -53,22 +52,25 @@ do
 
   -- HSET goes first, so that a full Redis fails the call before it has changed anything. The
   -- server then sends it again as `full`, where an HDEL of nothing lets all later writes through.
-  function Fields.flush()
-    local writes, written, deletes, deleted = { 0, 0, 0, 0, 0, 0, 0, 0 }, 0, nil, 0
+  -- A routine call gives the Pulse and the sender's field here.
+  function Fields.flush(meta, me)
+    local written, deleted = 0, 0
     for i = 1, changes do
       local name = changed[i]
       local bytes = values[name]
       if bytes then
         writes[written + 1], writes[written + 2], written = name, bytes, written + 2
-      elseif deletes then
-        deleted = deleted + 1
-        deletes[deleted] = name
       else
-        deletes, deleted = { name }, 1
+        deletes[deleted + 1], deleted = name, deleted + 1
       end
     end
-    if Batch.full then call('HDEL', key, '') end
-    for from = 1, written, CHUNK do call('HSET', key, unpack(writes, from, min(from + CHUNK - 1, written))) end
-    for from = 1, deleted, CHUNK do call('HDEL', key, unpack(deletes, from, min(from + CHUNK - 1, deleted))) end
+    if is_full then call('HDEL', key, '') end
+    local from = 1
+    if meta then
+      from = written < CHUNK and written + 1 or 1
+      call('HSET', key, 'meta', meta, Batch.own_field, me, unpack(writes, 1, from - 1))
+    end
+    for at = from, written, CHUNK do call('HSET', key, unpack(writes, at, min(at + CHUNK - 1, written))) end
+    for at = 1, deleted, CHUNK do call('HDEL', key, unpack(deletes, at, min(at + CHUNK - 1, deleted))) end
   end
 end

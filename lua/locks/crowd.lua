@@ -37,7 +37,7 @@ do
     if not lock.group_list then
       local list, at = {}, 1
       while at <= #lock.groups do list[#list + 1], at = unpack_group(lock.groups, at) end
-      lock.group_list, Batch.work = list, Batch.work + #list
+      lock.group_list, work = list, work + #list
     end
     return lock.group_list
   end
@@ -56,7 +56,7 @@ do
     for _, group in ipairs(groups) do
       if group.count > 0 then packed[#packed + 1] = pack_group(group) end
     end
-    lock.groups, lock.group_list, lock.dirty = table.concat(packed), false, true
+    lock.groups, lock.group_list, lock.dirty = concat(packed), false, true
   end
 
   -- `lease` is a packed LeaseKey.
@@ -64,7 +64,7 @@ do
     local bytes = Fields.get('H' .. lease .. lock.field)
     if not bytes then return false end
     local holder = unpack_record(bytes, 1)
-    Batch.work = Batch.work + 4 + #bytes / 256
+    work = work + 4 + #bytes / 256
     return Holders.review(lock, holder) and holder
   end
 
@@ -86,7 +86,7 @@ do
     write_page(lock, page, min(due, due_of(holder)), leases .. lease)
     lock.due = lock.crowd > 0 and min(lock.due, due_of(holder)) or due_of(holder)
     count_in(lock, holder, 1)
-    Batch.work = Batch.work + 10
+    work = work + 10
   end
 
   function Crowd.remove(lock, holder)
@@ -96,7 +96,7 @@ do
     Fields.set('H' .. lease .. lock.field, false)
     write_page(lock, page, due, leases:sub(1, first - 1) .. leases:sub(last + 1))
     count_in(lock, holder, -1)
-    Batch.work = Batch.work + 10
+    work = work + 10
   end
 
   -- The holders on a page, or only those whose packed LeaseKey has `part` in it.
@@ -127,14 +127,14 @@ do
     local soonest, has_looked = 2 ^ 52, false
     for page in lock.pages:gmatch('.') do
       local due = read_page(lock, page)
-      if due <= now and has_looked and Batch.work > MAX_WORK then
+      if due <= now and has_looked and work > MAX_WORK then
         lock.unpruned = true
       elseif due <= now then
         due, has_looked = 2 ^ 52, true
         for _, holder in ipairs(Crowd.on_page(lock, page)) do due = min(due, due_of(holder)) end
         write_page(lock, page, due, select(2, read_page(lock, page)))
       end
-      soonest, Batch.work = min(soonest, due), Batch.work + 3
+      soonest, work = min(soonest, due), work + 3
     end
     lock.due, lock.dirty, lock.was_pruned = soonest, true, true
     return true

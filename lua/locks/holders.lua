@@ -18,7 +18,7 @@ do
   -- successor that was named in between. It stays in the way until a later poll has shown otherwise.
   function Holders.is_over(holder)
     local ends = Holders.ends(holder)
-    return ends == 0 or ends + Limit.CLOCK_TOLERANCE <= Batch.vouched_at
+    return ends == 0 or ends + Limit.CLOCK_TOLERANCE <= vouched_at
   end
 
   function Holders.is_active(holder)
@@ -41,7 +41,7 @@ do
     local is_over = Holders.is_over(holder)
     lock.news = lock.news or is_over
     if holder == lock.holder then
-      lock.dirty, lock.holder = true, not is_over and holder
+      lock.dirty, lock.holder, lock.record = true, not is_over and holder, false
     elseif is_over then
       Crowd.remove(lock, holder)
     else
@@ -50,15 +50,16 @@ do
     return not is_over
   end
 
-  function Holders.add(lock, holder)
+  -- `record` is the holder packed, if that is at hand.
+  function Holders.add(lock, holder, record)
     lock.dirty, lock.news = true, true
-    if lock.holder then Crowd.add(lock, holder) else lock.holder = holder end
+    if lock.holder then Crowd.add(lock, holder) else lock.holder, lock.record = holder, record or false end
     return holder
   end
 
   function Holders.grant(lock, key, attempt, terms, token)
     local record = Grants.record(key, attempt, terms, token)
-    Holders.add(lock, (unpack_record(record, 1)))
+    Holders.add(lock, unpack_record(record, 1), record)
     return record
   end
 
@@ -138,13 +139,38 @@ do
     return lock.crowd > 0 and Crowd.prune(lock) and has_room(lock, terms, own, is_in)
   end
 
-  -- Whether a later grant has conflicted with it. Restoring brings such leases together.
+  -- Whether later permits that are in use fill the limit. Restoring can also bring back permits that
+  -- were released, but nobody has renewed those since the old primary's last word.
+  local function is_crowded_out(lock, permit, limit)
+    local in_use, others_allowed = 0, Holders.count(lock) - limit
+    local function count(other)
+      if other.token > permit.token and Holders.is_active(other)
+        and other.expires - other.span > Meta.began + Limit.MARGIN
+      then
+        in_use = in_use + 1
+      else
+        others_allowed = others_allowed - 1
+      end
+    end
+    if lock.holder then count(lock.holder) end
+    for page in lock.pages:gmatch('.') do
+      if others_allowed < 0 then return false end
+      for _, other in ipairs(Crowd.on_page(lock, page)) do count(other) end
+    end
+    return in_use >= limit
+  end
+
+  -- Whether later grants have conflicted with it. Restoring brings such leases together.
   function Holders.is_superseded(lock, holder)
     if lock.crowd == 0 or holder.serial > Meta.last_old_token then return false end
-    if lock.holder and lock.holder.token > holder.token and conflicts(lock.holder, holder) then return true end
+    local first, limit = lock.holder or holder, holder.limit
+    if first.token > holder.token and conflicts(first, holder) then return true end
     for _, group in ipairs(Crowd.groups(lock)) do
       if group.newest > holder.token and conflicts(group, holder) then return true end
+      if group.mode == holder.mode then limit = min(limit, group.limit) end
     end
+    if first.mode == holder.mode then limit = min(limit, first.limit) end
+    return holder.mode == Mode.SEMAPHORE and Holders.count(lock) > limit and is_crowded_out(lock, holder, limit)
   end
 
   function Holders.is_full(lock)
@@ -161,7 +187,7 @@ do
 
   -- Any holder's record, to name in a refusal.
   function Holders.sample(lock)
-    if lock.holder then return pack_record(lock.holder) end
+    if lock.holder then return lock.record or pack_record(lock.holder) end
     return lock.crowd > 0 and Crowd.sample(lock) or ''
   end
 end

@@ -4,22 +4,22 @@
 Notes = {}
 
 function Notes.send(server, kind, field, number, delay, record)
-  local outboxes = Batch.outboxes or {}
+  outboxes = outboxes or {}
   local outbox = outboxes[server] or {}
-  Batch.outboxes, outboxes[server], record = outboxes, outbox, record or ''
+  outboxes[server], record = outbox, record or ''
   outbox[#outbox + 1] = pack(format_of('Note', 'kind epoch number delay field record'),
     kind, Meta.epoch, number or 0, delay or 0, #field, field, #record, record)
 end
 
--- Publishes the others' notes and returns the sender's.
+-- Publishes the others' notes and returns the sender's, behind their length.
 function Notes.deliver()
   local own = ''
-  for server, outbox in pairs(Batch.outboxes) do
+  for server, outbox in pairs(outboxes) do
     if server == Batch.server then
-      own = table.concat(outbox)
+      own = outbox[2] and concat(outbox) or outbox[1]
     else
-      redis.pcall('PUBLISH', Batch.channels .. string.format('%.0f', server), table.concat(outbox))
+      redis.pcall('PUBLISH', Batch.channels .. string.format('%.0f', server), concat(outbox))
     end
   end
-  return own
+  return pack('<I4', #own) .. own
 end

@@ -8,9 +8,22 @@ do
   -- A server checks on its waiters more often than this, so it needs no note of a later expiry.
   local NEAR = 1000000
 
+  local MOST_KEPT, LARGEST_KEPT = 128, 512
+
+  -- The lock keeps the fields of a short queue, which spares reading them while it is in the Memory.
+  local function read(lock, key)
+    return lock.places and lock.places[key] or Fields.get('W' .. key)
+  end
+
+  local function write(lock, key, bytes)
+    Fields.set('W' .. key, bytes)
+    lock.places = lock.places or {}
+    lock.places[key] = bytes and lock.waiting <= MOST_KEPT and #bytes <= LARGEST_KEPT and bytes or nil
+  end
+
   -- The waiter with this key, with only those askers whose servers are in touch.
   function Queue.find(lock, key)
-    local bytes = lock.waiting > 0 and Fields.get('W' .. key)
+    local bytes = lock.waiting > 0 and read(lock, key)
     if not bytes then return false end
     local waiter, at = unpack_place(bytes, 1)
     if waiter.queue ~= lock.queue then return false end
@@ -20,7 +33,7 @@ do
       asker, at = unpack_asker(bytes, at)
       if Servers.is_present(asker.server, asker.session) then askers[#askers + 1] = asker end
     end
-    waiter.key, waiter.askers, Batch.work = key, askers, Batch.work + 8
+    waiter.key, waiter.askers, work = key, askers, work + 8
     return waiter
   end
 
@@ -28,16 +41,16 @@ do
     return Queue.find(lock, key) or error('a waiter of this lock has lost its field')
   end
 
-  local function put(waiter)
+  local function put(lock, waiter)
     local bytes = pack_place(waiter)
     for i = 1, #waiter.askers do bytes = bytes .. pack_asker(waiter.askers[i]) end
-    Fields.set('W' .. waiter.key, bytes)
+    write(lock, waiter.key, bytes)
   end
 
-  local function relink(key, before, after)
-    local bytes = Fields.get('W' .. key) or error('a waiter of this lock has lost its field')
+  local function relink(lock, key, before, after)
+    local bytes = read(lock, key) or error('a waiter of this lock has lost its field')
     local old_before, old_after, at = unpack_from(format_of('Place', 'before after'), bytes)
-    Fields.set('W' .. key, (before or old_before) .. (after or old_after) .. bytes:sub(at))
+    write(lock, key, (before or old_before) .. (after or old_after) .. bytes:sub(at))
   end
 
   local function forget_asker(waiter, attempt)
@@ -49,7 +62,7 @@ do
   -- Puts the call in its key's place, or in a new one at the back.
   function Queue.join(lock, waiter, ask)
     if not waiter then
-      if lock.waiting == 0 then lock.first, lock.queue = ask.key, now else relink(lock.last, nil, ask.key) end
+      if lock.waiting == 0 then lock.first, lock.queue = ask.key, now else relink(lock, lock.last, nil, ask.key) end
       waiter = {
         key = ask.key, before = lock.last, after = Limit.NOBODY, queue = lock.queue, since = now,
         field = lock.field, terms = ask.terms, askers = {},
@@ -60,7 +73,7 @@ do
     if #waiter.askers == MAX_ASKERS then table.remove(waiter.askers, 1) end
     waiter.askers[#waiter.askers + 1] = { server = Batch.server, session = Me.session, attempt = ask.attempt }
     waiter.terms = ask.terms
-    put(waiter)
+    put(lock, waiter)
     return waiter
   end
 
@@ -69,19 +82,19 @@ do
     if lock.first == waiter.key then
       lock.first, before = after, Limit.NOBODY
     else
-      relink(before, nil, after)
-      if after ~= Limit.NOBODY then relink(after, before, nil) end
+      relink(lock, before, nil, after)
+      if after ~= Limit.NOBODY then relink(lock, after, before, nil) end
     end
     if after == Limit.NOBODY then lock.last = before end
     lock.waiting, lock.dirty = lock.waiting - 1, true
-    Fields.set('W' .. waiter.key, false)
+    write(lock, waiter.key, false)
   end
 
   function Queue.leave(lock, key, attempt)
     local waiter = Queue.find(lock, key)
     if not waiter then return end
     forget_asker(waiter, attempt)
-    if #waiter.askers > 0 then put(waiter) else Queue.remove(lock, waiter) end
+    if #waiter.askers > 0 then put(lock, waiter) else Queue.remove(lock, waiter) end
   end
 
   local function wake(lock, waiter, delay, except)
@@ -122,7 +135,7 @@ do
           local delay = Holders.next_end(lock)
           if delay < NEAR then wake(lock, head, max(delay, 0)) end
           return true
-        elseif not own or step == MAX_STEPS or terms.ttl > Batch.longest_ttl then
+        elseif not own or step == MAX_STEPS or terms.ttl > longest_ttl then
           wake(lock, head, 0)
           return step < MAX_STEPS
         end

@@ -6,19 +6,10 @@ function Servers.field(id)
   return pack('<c1d', 'S', id)
 end
 
--- A server that has no field is ABSENT.
 function Servers.get(id)
-  if id == Batch.server then return Me end
-  Batch.servers = Batch.servers or {}
-  local server = Batch.servers[id]
-  if not server then
-    local bytes = Fields.get(Servers.field(id)) or Blank.SERVER
-    local at
-    server, at = unpack_member(bytes, 1)
-    read_contact(server, bytes, at)
-    server.id, Batch.servers[id], Batch.work = id, server, Batch.work + 3
-  end
-  return server
+  if Meta.servers[id] then return Meta.servers[id] end
+  work = work + 3
+  return read_server(id, Servers.field(id))
 end
 
 -- The sender's own field is written in any case.

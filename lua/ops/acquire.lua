@@ -14,7 +14,7 @@ do
 
   local function grant(lock, ask, terms, token)
     if Holders.is_full(lock) then return Answer.TOO_MANY_HOLDERS end
-    if Batch.full then return Answer.FULL end
+    if is_full then return Answer.FULL end
     return Answer.LEASE, Holders.grant(lock, ask.key, ask.attempt, terms, token)
   end
 
@@ -71,7 +71,7 @@ do
     end
     if not ask.waits then return refuse(lock, ask, is_next) end
     if not waiter and lock.waiting >= Limit.WAITERS then return Answer.TOO_MANY_WAITERS end
-    if not waiter and Batch.full then return Answer.FULL end
+    if not waiter and is_full then return Answer.FULL end
     -- A call that shares a place may stand further ahead than its server thinks.
     return refuse(lock, ask, is_next, #Queue.join(lock, waiter, ask).askers > 1)
   end
@@ -85,7 +85,7 @@ do
 
   local function acquire(field, ask)
     local lock, terms = Locks.open(field), Grants.terms(ask.terms)
-    if terms.ttl > Batch.longest_ttl then
+    if terms.ttl > longest_ttl then
       -- It may wait for long, and must hold up no shorter call meanwhile.
       Queue.leave(lock, ask.key, ask.attempt)
       Queue.advance(lock)

@@ -18,6 +18,6 @@ Operations[Op.ADOPT] = { unpack = unpack_adopt, run = function(_, adopt)
       Notes.send(Batch.server, NoteKind.ADOPTED, lock.field, 0, 0, pack_record(holder))
     end
   end
-  Batch.work = Batch.work + STEP
+  work = work + STEP
   return Answer.NAMES, pack_names({ cursor = cursor, lines = '' })
 end }

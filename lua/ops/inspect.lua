@@ -21,7 +21,7 @@ do
       if #waiter.askers == 0 then Queue.remove(lock, waiter) else shown[#shown + 1] = pack_place(waiter) end
       key = waiter.after
     end
-    return table.concat(shown)
+    return concat(shown)
   end
 
   Operations[Op.INSPECT] = { unpack = unpack_inspect, run = function(field, inspect)
@@ -29,16 +29,16 @@ do
     local lock, records, page = Locks.open(field), {}, inspect.from_page
     if inspect.watch_for > 0 then lock.watched_until, lock.dirty = now + inspect.watch_for, true end
     if page == 0 and lock.holder then show(records, lock.holder) end
-    while lock.crowd > 0 and page < PAGES and (page == inspect.from_page or Batch.work <= MAX_WORK) do
+    while lock.crowd > 0 and page < PAGES and (page == inspect.from_page or work <= MAX_WORK) do
       if lock.pages:find(string.char(page), 1, true) then
         for _, holder in ipairs(Crowd.on_page(lock, string.char(page))) do show(records, holder) end
-        Batch.work = Batch.work + #records / 8
+        work = work + #records / 8
       end
       page = page + 1
     end
     local shown = waiters(lock, inspect.waiters)
     return Answer.STATE, pack_lock_page({
-      records = table.concat(records), places = shown, waiting = lock.waiting,
+      records = concat(records), places = shown, waiting = lock.waiting,
       next_page = lock.crowd > 0 and page % PAGES or 0,
     })
   end }

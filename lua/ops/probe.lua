@@ -4,7 +4,7 @@
 --   in:   Probe
 --   out:  YES if there is more to do at once | NO
 do
-  local STEP, INTERVAL = 128, 900000
+  local STEP = 128
 
   local sweepers = {}
 
@@ -39,7 +39,7 @@ do
     local cursor, fields = Fields.scan(Meta.sweep_cursor, '*', STEP)
     local removed = 0
     for _, field in ipairs(skips and {} or fields) do
-      if Batch.work > MAX_WORK then break end
+      if work > MAX_WORK then break end
       local sweeper = sweepers[field:sub(1, 1)]
       if sweeper and Fields.get(field) then removed = removed + sweeper(field) end
     end
@@ -52,10 +52,10 @@ do
       Migration.step()
       return Answer.YES
     end
-    local is_due = Meta.next_sweep <= now or Meta.next_sweep > now + INTERVAL
+    local is_due = Clock.is_sweep_due()
     if Meta.stage ~= Stage.OPEN or not (is_due or probe.hurries) then return Answer.NO end
     if is_due then Roster.tidy() end
-    Meta.next_sweep = is_due and now + INTERVAL or Meta.next_sweep
+    Meta.next_sweep = is_due and now + SWEEP_INTERVAL or Meta.next_sweep
     return sweep(probe.skips) and Answer.YES or Answer.NO
   end }
 end

@@ -57,5 +57,5 @@ end }
 Operations[Op.ROLL] = { unpack = unpack_nothing, run = function()
   local fields = {}
   for i, server in ipairs(Roster.all()) do fields[i] = pack_member(server) .. pack_contact(server) end
-  return Answer.ROLL, pack_roll({ servers = table.concat(fields) })
+  return Answer.ROLL, pack_roll({ servers = concat(fields) })
 end }

@@ -14,6 +14,6 @@ Operations[Op.SCAN] = { unpack = unpack_scan, run = function(_, scan)
       names[#names + 1] = field:sub(2)
     end
   end
-  Batch.work = Batch.work + 2 * STEP
-  return Answer.NAMES, pack_names({ cursor = cursor, lines = table.concat(names, '\n') })
+  work = work + 2 * STEP
+  return Answer.NAMES, pack_names({ cursor = cursor, lines = concat(names, '\n') })
 end }

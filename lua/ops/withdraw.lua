@@ -12,7 +12,7 @@ Operations[Op.WITHDRAW] = { unpack = unpack_withdraw, run = function(field, with
     end
   end
   Queue.advance(lock)
-  if withdraw.ttl > Batch.longest_ttl then
+  if withdraw.ttl > longest_ttl then
     need_roll_call()
     return RollCall.refuse(withdraw.ttl)
   end

@@ -28,8 +28,8 @@ do
     Meta.has_lost_data = cause ~= Cause.SILENCE or (Meta.has_lost_data and Meta.stage ~= Stage.OPEN)
     if cause ~= Cause.SILENCE then
       -- This may be another machine's clock. Shard time goes on from the latest that anyone knows.
-      now = max(Batch.raw, Meta.last_call, Batch.earliest)
-      Meta.offset = now - Batch.raw
+      now = max(redis_time, Meta.last_call, earliest)
+      Meta.offset = now - redis_time
     end
     -- Epochs rise, so a server can tell when a shard has gone back to an earlier one. The last term
     -- keeps two primaries whose clocks are behind from choosing the same number.
@@ -52,5 +52,25 @@ do
       Meta.full_pause_end, Meta.opens_at = 0, Meta.contact
       Epoch.open()
     end
+  end
+
+  -- A step forward shows only on a server's own clock. Going back by it is safe, as leases then last
+  -- longer. The count keeps it from happening twice. A server that was counted gone may have been
+  -- suspended, so its word is not taken.
+  function Epoch.correct_clock(answered)
+    local is_witness = answered == 0 or Me.state == State.LIVE
+    if is_witness and Batch.corrections == Meta.corrections and earliest < now then
+      Meta.offset, now = Meta.offset + earliest - now, earliest
+      Meta.corrections, Meta.contact_at = Meta.corrections + 1, min(Meta.contact_at, now)
+    end
+  end
+
+  -- Ends a call that was not routine.
+  function Epoch.save(is_done, pulse)
+    if Batch.roster_changed then Roster.save() elseif not is_done then return end
+    Fields.set(Batch.own_field, Me.state ~= State.ABSENT and pack_member(Me) .. pack_contact(Me))
+    Fields.set(Meta.stage == Stage.UNFENCED and 'next' or 'epoch', pack_meta(Meta))
+    if Meta.stage ~= Stage.UNFENCED then Fields.set('meta', pulse) end
+    Fields.flush()
   end
 end

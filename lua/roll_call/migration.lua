@@ -20,12 +20,16 @@ do
     Roster.update(server)
   end
 
-  -- Fills Meta where the field `meta` is not ours, and says if an epoch must begin.
+  -- Reads Meta where the field `meta` is not ours, and says if an epoch must begin. Version 2 differs
+  -- from ours only in having no Pulse, and Meta in its place.
   function Migration.load()
-    local stored = Fields.get('next')
-    read_meta(Meta, stored or Blank.META, 1)
+    local version = byte(Fields.get('meta') or '')
+    if version == Limit.FORMAT_VERSION then Fields.set('meta', false) end -- somebody has deleted `epoch`
+    local stored = Fields.get(version == 2 and 'meta' or 'next')
+    Meta = unpack_meta(stored or Blank.META, 1)
+    Meta.version, Meta.writes = Limit.FORMAT_VERSION, 0
     if stored then return end
-    Meta.version, Meta.stage = Limit.FORMAT_VERSION, Stage.UNFENCED
+    Meta.stage = Stage.UNFENCED
     return Fields.get('meta') and Cause.UPGRADE or Cause.EMPTY
   end
 
@@ -71,7 +75,7 @@ do
     local cursor, fields = Fields.scan(Meta.sweep_cursor, '[lwst]*', STEP)
     for _, field in ipairs(fields) do
       -- The step is taken again, less what has been removed.
-      if Batch.work > MAX_WORK then return end
+      if work > MAX_WORK then return end
       if field:sub(1, 1) == 'l' then Migration.import(Locks.open('L' .. field:sub(2))) else Fields.set(field, false) end
     end
     Meta.sweep_cursor = cursor

@@ -63,7 +63,7 @@ do
   local function join_epoch()
     local join = Batch.join ~= '' and Meta.stage ~= Stage.OPEN and unpack_join(Batch.join, 1)
     local has_standing = join and join.has_standing and join.announced > 0
-      and Batch.raw - join.vouched_at < Batch.grace
+      and redis_time - join.vouched_at < Batch.grace
     if join and join.roster ~= '' and not Meta.is_complete then merge(join, has_standing) end
     Me.announced = has_standing and Me.state == State.LIVE and min(join.announced, Me.reach) or 0
     Me.epoch, Me.heard, Me.seen = Meta.epoch, Meta.contact, 0
@@ -160,7 +160,7 @@ do
         return server.awaited
       end)
     end
-    local left = min(Meta.missing_until, Meta.missing_since + Limit.MARGIN + ttl) - Batch.earliest
+    local left = min(Meta.missing_until, Meta.missing_since + Limit.MARGIN + ttl) - earliest
     if left > 0 then return waiting(Answer.RECOVERING, Reason.MISSING, left, Roster.is_missing) end
     local server = unaware()
     left = server and server.heard + server.grace + Limit.MARGIN - Meta.contact or 0

@@ -105,7 +105,7 @@ do
           has_changed, server.state, server.announced, server.since = true, state, 0, Roster.change()
         end
         is_needed = server.reach > server.grace
-          and (server.lost_at == 0 or Me.announced == 0 or Batch.earliest < Roster.leases_end(server))
+          and (server.lost_at == 0 or Me.announced == 0 or earliest < Roster.leases_end(server))
       end
       if is_needed then
         kept[#kept + 1] = server
@@ -120,6 +120,6 @@ do
   function Roster.save()
     local members = {}
     for i, server in ipairs(Roster.all()) do members[i] = pack_member(server) end
-    Fields.set('roster', #members > 0 and table.concat(members))
+    Fields.set('roster', #members > 0 and concat(members))
   end
 end

@@ -18,8 +18,16 @@ macro_rules! lua {
     };
 }
 
-const BASE: Files =
-    lua!("base/batch", "base/fields", "base/clock", "base/gate", "base/grants", "base/shortcuts");
+const BASE: Files = lua!(
+    "base/batch",
+    "base/memory",
+    "base/fields",
+    "base/clock",
+    "base/load",
+    "base/gate",
+    "base/grants",
+    "base/shortcuts"
+);
 const LOCKS: Files = lua!(
     "locks/notes",
     "locks/servers",
@@ -88,7 +96,7 @@ impl Script {
         body += &layout_functions(&always, &[]);
         add(&mut body, &BASE[1..]);
         for (name, marker, first, part) in
-            [("need_locks", "Locks", "", LOCKS), ("need_roll_call", "RollCall", "need_locks()", ROLL_CALL)]
+            [("need_locks", "Locks", "", LOCKS), ("define_roll_call", "RollCall", "need_locks()", ROLL_CALL)]
         {
             body += &format!("function {name}() if {marker} then return end {first}\n");
             body += &layout_functions(part, &always);
@@ -159,6 +167,7 @@ fn constants() -> Vec<(String, String)> {
         ("Mark.REVOKED", REVOKED.to_string()),
         ("Mark.RELEASED", RELEASED.to_string()),
         ("Blank.SERVER", string_literal(&blank_server)),
+        ("Blank.TEXT", string_literal(&pack(&bytes::Bytes::new()))),
         ("Blank.META", string_literal(&pack(&Meta::default()))),
         ("Blank.RECORD", string_literal(&pack(&Record::default()))),
     ];

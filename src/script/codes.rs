@@ -3,7 +3,7 @@
 use super::field::{Codes, Field, Kind, codes};
 
 codes! {
-    /// One of `lua/ops/`.
+    /// One of `lua/ops/`. Those up to `Check` need nothing from `lua/roll_call/`.
     OpCode as Op, text: false {
         Acquire = 1, Release = 2, Extend = 3, Withdraw = 4, Check = 5, Restore = 6, Revoke = 7, Inspect = 8,
         Scan = 9, Repair = 10, Probe = 11, Adopt = 12, Dismiss = 13, HandOver = 14, Forget = 15, Roll = 16,

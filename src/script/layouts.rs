@@ -12,7 +12,10 @@ use super::{
 use crate::model::Key;
 
 layouts! {
-    /// The field `meta`.
+    /// The field `meta`: what every call changes. It overrides the same fields of `Meta`.
+    Pulse { version: u8, writes: u64, last_call: u64, contact: i64, contact_at: u64, last_token: u64 }
+
+    /// The field `epoch`.
     Meta {
         version: u8,
         stage: Stage,
@@ -148,14 +151,12 @@ layouts! {
 
     Asker { server: u64, session: u64, attempt: u64 }
 
-    /// Who sends a batch, and what it knows.
+    /// What a server knows that changes with every batch.
     Header {
-        server: u64,
         /// Rises with each batch that this server sends to this shard.
         sequence: u64,
         /// The sequence of the batch in front of it in the same round, or 0.
         follows: u64,
-        epoch: u64,
         /// The sequence of its last batch that was done in this epoch, and the contact clock then.
         answered: u64,
         answered_at: i64,
@@ -163,18 +164,26 @@ layouts! {
         earliest: u64,
         /// The server has given up on the batch by then.
         deadline: u64,
-        /// No later than the start of the poll that named this primary.
+        /// Tells the poll that named this primary from the server's others.
+        poll: u64,
+        /// No later than the start of that poll.
         vouched_at: u64,
+        token_floor: u64,
+        leases: u32,
+    }
+
+    /// Who sends a batch, and what it knows that seldom changes.
+    Sender {
+        server: u64,
+        epoch: u64,
         /// Shard time has jumped ahead of the server's clock since this many corrections.
         saw_step: bool,
         corrections: u64,
-        token_floor: u64,
         grace: Duration,
         reach: Duration,
         /// The version of its copy of the roster.
         seen: u64,
         has_restored: bool,
-        leases: u32,
         /// An idle server calls more often than this.
         longest_gap: Duration,
         /// If not 0, a shard that had no call for this long may have had a successor.
@@ -207,20 +216,24 @@ layouts! {
 
     /// The state of the shard, in front of the answers.
     Report {
+        /// Up to `last_token` it is the new `Pulse`.
+        version: u8,
+        writes: u64,
         now: u64,
+        contact: i64,
+        contact_at: u64,
+        last_token: u64,
         offset: i64,
         corrections: u64,
         epoch: u64,
         cause: Cause,
         stage: Stage,
-        pause_left: Duration,
+        opens_at: i64,
         is_complete: bool,
         roster_version: u64,
-        contact: i64,
         session: u64,
         announced: Duration,
         missing_until: u64,
-        last_token: u64,
         /// Unless the sender has this version.
         roster: Bytes,
         notes: Bytes,

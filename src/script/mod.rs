@@ -19,7 +19,7 @@ pub use record::{RELEASED, REVOKED};
 pub use reply::{Answer, Reply, WrongNode};
 pub use request::{Batch, Op, server_field};
 
-pub const FORMAT_VERSION: u8 = 2;
+pub const FORMAT_VERSION: u8 = 3;
 /// The id under which all servers listen for notes.
 pub const EVERYONE: u64 = 0;
 /// How long a primary is trusted after the start of a poll that named it.

@@ -38,6 +38,13 @@ pub enum Answer {
     Bare(AnswerCode),
 }
 
+impl Report {
+    /// How long the pause can still last, if there is one.
+    pub fn pause_left(&self) -> Duration {
+        Duration::from_micros((self.opens_at - self.contact).max(0) as u64)
+    }
+}
+
 impl Reply {
     /// `None` if it is malformed.
     pub fn parse(mut bytes: &[u8]) -> Option<Self> {

@@ -35,11 +35,16 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new<'a>(header: &Header, ops: impl Iterator<Item = (Option<&'a Name>, &'a Op)> + Clone) -> Self {
+    pub fn new<'a>(
+        sender: &Sender,
+        header: &Header,
+        ops: impl Iterator<Item = (Option<&'a Name>, &'a Op)> + Clone,
+    ) -> Self {
         let count = ops.size_hint().0;
         let (mut bytes, mut ends) = (Vec::with_capacity(512 + 128 * count), Vec::with_capacity(2 + count));
-        header.put(&mut bytes);
+        sender.put(&mut bytes);
         ends.push(bytes.len());
+        header.put(&mut bytes);
         ops.clone().for_each(|(_, op)| op.put(&mut bytes));
         ends.push(bytes.len());
         for (name, _) in ops {

@@ -105,7 +105,7 @@ impl Shard {
         (self.waiters_must_ask, self.announcing_since, self.link) = (true, now, Link::Up);
         self.probe.hurry(now);
         if report.stage != Stage::Open {
-            self.effects.pause = Some((report.cause, report.pause_left));
+            self.effects.pause = Some((report.cause, report.pause_left()));
         }
         self.report = Report { announced: Duration::ZERO, ..report };
         let leases = self.ledger.begin_restoring(self.epoch);
@@ -206,7 +206,7 @@ impl Shard {
             self.waiters_must_ask = true;
             self.probe.back_off(
                 now,
-                self.report.pause_left.max(Duration::from_millis(5)).min(self.probe.interval / 2),
+                self.report.pause_left().max(Duration::from_millis(5)).min(self.probe.interval / 2),
             );
         } else if self.report.announced < self.reach {
             self.probe.await_announcement(now);

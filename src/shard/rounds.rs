@@ -5,11 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::{Config, Job, Link, Phase, Shard, answers::ANNOUNCEMENT_PATIENCE};
+use super::{Config, Job, Link, Phase, Shard, answers::ANNOUNCEMENT_PATIENCE, clock::micros};
 use crate::{
     model::LeaseKey,
     redis::TIMEOUT,
-    script::{Batch, Check, Dismiss, Header, MARGIN, Op, Probe, Stage, VOUCH, pack},
+    script::{Batch, Check, Dismiss, Header, MARGIN, Op, Probe, Sender, Stage, VOUCH, pack},
 };
 
 const BATCH_SIZE: usize = 256;
@@ -18,7 +18,7 @@ const BATCH_SIZE_AFTER_REST: usize = 32;
 const MOST_BATCHES: usize = 16;
 /// A round has one batch for each of these that the last one spent on the link. That fills a long
 /// link. A short one stays at one batch, so that Redis and the server work at once.
-const TIME_PER_BATCH: Duration = Duration::from_millis(3);
+const TIME_PER_BATCH: Duration = Duration::from_millis(2);
 /// This much of a round's time for each operation is put down to work, and not to the link.
 const TIME_PER_OPERATION: Duration = Duration::from_micros(20);
 const SOONEST_PROBE: Duration = Duration::from_millis(2);
@@ -50,7 +50,9 @@ impl Flight {
     /// Returns how long the round took.
     pub fn land(&mut self, now: Instant) -> Duration {
         let took = now - self.sent;
-        self.link_time = took.saturating_sub(TIME_PER_OPERATION * self.jobs.len() as u32);
+        // A large round says little about the link, so what a small one has shown stands.
+        let at_least = took.saturating_sub(TIME_PER_OPERATION * self.jobs.len() as u32);
+        self.link_time = self.link_time.clamp(at_least, took);
         took
     }
 
@@ -218,12 +220,12 @@ impl Shard {
         if self.flight.jobs.first().is_some_and(|job| matches!(job.op, Op::Probe(_))) {
             self.probe.at = now + self.probe.interval;
         }
-        let mut header = self.header(primary, now);
+        let (mut header, mut sender) = (self.header(primary.vouched_at, now), self.sender(primary, now));
         let batches = self.flight.jobs.chunks(self.flight.batch_size).map(|jobs| {
             self.sequence += 1;
             header.sequence = self.sequence;
-            let batch = Batch::new(&header, jobs.iter().map(|job| (job.name.as_ref(), &job.op)));
-            (header.saw_step, header.follows) = (false, self.sequence);
+            let batch = Batch::new(&sender, &header, jobs.iter().map(|job| (job.name.as_ref(), &job.op)));
+            (sender.saw_step, header.follows) = (false, self.sequence);
             batch
         });
         Some(batches.collect())
@@ -244,32 +246,38 @@ impl Shard {
         }
     }
 
-    fn header(&self, primary: Primary, now: Instant) -> Header {
-        let Config { server, grace, .. } = *self.config;
+    fn header(&self, vouched_at: Instant, now: Instant) -> Header {
         let earliest = |then| self.clock.map_or(0, |clock| clock.low.earliest(then));
+        Header {
+            sequence: 0,
+            follows: 0,
+            answered: self.answered,
+            answered_at: self.report.contact,
+            earliest: earliest(now),
+            deadline: earliest(now + TIMEOUT),
+            poll: micros(vouched_at - self.config.started),
+            vouched_at: earliest(vouched_at),
+            token_floor: if self.token_floor.us > 0 { self.token_floor.earliest(now) } else { 0 },
+            leases: self.ledger.len() as u32,
+        }
+    }
+
+    fn sender(&self, primary: Primary, now: Instant) -> Sender {
+        let Config { server, grace, .. } = *self.config;
         let is_new = self.phase == Phase::Starting;
         // A plain URL may have led to another primary and back, and a new server cannot know. A move
         // that outlasted that primary's pause has left this one silent for the pause less a vouch.
         let may_have_missed_a_move = is_new && !primary.replid.is_empty();
         let has_joined = self.phase > Phase::Joining;
-        Header {
+        Sender {
             server,
-            sequence: 0,
-            follows: 0,
             epoch: self.epoch,
-            answered: self.answered,
-            answered_at: self.report.contact,
-            earliest: earliest(now),
-            deadline: earliest(now + TIMEOUT),
-            vouched_at: earliest(primary.vouched_at),
             saw_step: self.stepped_at.is_some(),
             corrections: self.report.corrections,
-            token_floor: if self.token_floor.us > 0 { self.token_floor.earliest(now) } else { 0 },
             grace,
             reach: self.reach,
             seen: if has_joined { self.roster.version } else { 0 },
             has_restored: self.phase >= Phase::Reporting || !is_new && !self.is_restoring(),
-            leases: self.ledger.len() as u32,
             longest_gap: self.probe.interval.max(Duration::from_secs(1)) + Duration::from_millis(100),
             silence: if may_have_missed_a_move { grace + MARGIN - VOUCH } else { Duration::ZERO },
             is_new_redis: self.config.is_new_redis && is_new,

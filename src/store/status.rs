@@ -105,7 +105,7 @@ impl Store {
             let shard = slot.shard.lock();
             let (report, age) = shard.last_report(Instant::now());
             let is_paused = report.epoch > 0 && report.stage != Stage::Open;
-            let left = if is_paused { report.pause_left.saturating_sub(age) } else { Duration::ZERO };
+            let left = if is_paused { report.pause_left().saturating_sub(age) } else { Duration::ZERO };
             let long_wait_left =
                 Duration::from_micros(report.missing_until.saturating_sub(report.now)).saturating_sub(age);
             let (cause, explanation) = explain(report.cause);

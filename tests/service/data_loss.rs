@@ -136,8 +136,8 @@ async fn a_lease_released_through_another_server_is_forgotten() {
 #[tokio::test]
 async fn a_newer_format_is_left_alone() {
     let (redis, server) = single().await;
-    redis.run("HSET lockside:{default:0} meta \u{3}future").await;
+    redis.run("HSET lockside:{default:0} meta \u{4}future").await;
     assert_eq!(reason(&server.acquire(request("x")).await), "REDIS_DOWN");
     server.logs("newer format").await;
-    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{3}future");
+    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{4}future");
 }

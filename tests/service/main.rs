@@ -4,6 +4,7 @@ mod bad_input;
 mod client;
 mod commands;
 mod data_loss;
+mod functions;
 mod kinds;
 mod leases;
 mod limits;

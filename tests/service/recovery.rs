@@ -255,21 +255,52 @@ async fn a_server_that_joins_an_epoch_after_a_step_ends_no_lease() {
     assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
 }
 
-#[tokio::test]
-async fn of_two_leases_that_meet_in_a_pause_the_older_cannot_renew() {
+async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(request: AcquireRequest) {
     let (redis, mut a, mut b) = pair().await;
-    let older = a.take(request("x")).await;
+    let older = a.take(request.clone()).await;
     // With a copy, the lock would not be granted again.
     b.kill();
     a.freeze();
     redis.run("FLUSHALL").await;
     let mut c = Server::start(&redis.url(), &[]).await;
-    let newer = c.take(request("x")).await;
+    let newer = c.take(request).await;
     c.freeze();
     redis.run("FLUSHALL").await;
     a.thaw();
     until("it is written back", async || a.extend(&older, None).await.ok()).await;
     c.thaw();
     until("the newer is too", async || c.extend(&newer, None).await.ok()).await;
-    eventually("the older is revoked", async || reason(&a.extend(&older, None).await) == "LEASE_LOST").await;
+    let is_revoked = async || {
+        c.extend(&newer, None).await.unwrap();
+        reason(&a.extend(&older, None).await) == "LEASE_LOST"
+    };
+    eventually("the older is revoked", is_revoked).await;
+}
+
+#[tokio::test]
+async fn two_exclusive_leases_meet_in_a_pause() {
+    the_older_of_two_that_meet_in_a_pause_cannot_renew(request("x")).await;
+}
+
+#[tokio::test]
+async fn permits_above_the_limit_meet_in_a_pause() {
+    the_older_of_two_that_meet_in_a_pause_cannot_renew(permit("x", 1)).await;
+}
+
+#[tokio::test]
+async fn a_released_permit_that_comes_back_revokes_no_other() {
+    let (redis, server) = single().await;
+    let (oldest, released) = (server.take(permit("x", 2)).await, server.take(permit("x", 2)).await);
+    let snapshot = snapshot(&redis).await;
+    server.release(&released).await;
+    let newest = server.take(permit("x", 2)).await;
+    roll_back(&redis, snapshot);
+    // By the end of a full pause, the newest counts as being in use.
+    let until = Instant::now() + std::time::Duration::from_secs(4);
+    let renews_both = async || {
+        server.extend(&newest, None).await.and(server.extend(&oldest, None).await).unwrap();
+        Instant::now() > until
+    };
+    eventually("a full pause is over", renews_both).await;
+    assert_eq!(server.inspect("x").await.holders.len(), 3);
 }

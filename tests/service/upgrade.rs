@@ -57,7 +57,8 @@ async fn records_in_redis_open_whole() {
     assert_whole(&Server::start(&redis.url(), &[]).await, &stored).await;
     let fields: Vec<Vec<u8>> = redis.query("HKEYS lockside:{default:0}").await.unwrap();
     assert!(
-        fields.iter().all(|field| field[0].is_ascii_uppercase() || field == b"meta" || field == b"roster")
+        fields.iter().all(|field| field[0].is_ascii_uppercase()
+            || [&b"meta"[..], b"epoch", b"roster"].contains(&&field[..]))
     );
 }
 

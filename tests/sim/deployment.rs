@@ -9,7 +9,7 @@ use std::{
 use lockside::redis::keys::{CLUSTER_SHARDS, shard_keys};
 use redis::Value;
 
-use crate::lua::{Call, Hash, Interpreter, replication_info};
+use crate::lua::{Call, Hash, Interpreter, Library, replication_info};
 
 const EPOCH_US: f64 = 1.8e15;
 const SLOTS_PER_SHARD: usize = 16_384 / CLUSTER_SHARDS;
@@ -42,6 +42,8 @@ pub struct Node {
     pub is_full: bool,
     /// Rises when its connections end.
     pub incarnation: u64,
+    /// Rises when it loads its data and its Functions, in a restart or a sync.
+    pub loads: u64,
     /// Nodes and hosts reach only those on their own side.
     pub side: u8,
     pub layout: Layout,
@@ -68,10 +70,18 @@ pub struct Deployment {
 /// A script call, as the stand-in's check replays it.
 #[derive(Clone)]
 pub struct Recorded {
+    pub load: u64,
     pub time_us: u64,
     pub replid: String,
     pub had_data: bool,
     pub arguments: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub lua: &'a Interpreter,
+    pub release: Option<u8>,
+    pub now_us: u64,
 }
 
 #[derive(Default)]
@@ -160,6 +170,7 @@ impl Deployment {
         {
             (self.nodes[node].data, self.nodes[node].id) =
                 (self.nodes[primary].data.clone(), self.nodes[primary].id);
+            self.nodes[node].loads += 1;
         }
     }
 
@@ -178,8 +189,7 @@ impl Deployment {
         &mut self,
         node: usize,
         commands: &[Vec<Vec<u8>>],
-        now_us: u64,
-        lua: &Interpreter,
+        caller: Caller,
         output: &mut Output,
     ) -> Vec<Value> {
         let mut is_asking = false;
@@ -189,7 +199,7 @@ impl Deployment {
                 || replication_info(self.is_primary(node), &format!("{:040x}", self.nodes[node].id));
             match (&words[0][..], words.get(1).map_or(&[][..], Vec::as_slice)) {
                 (b"FCALL", function) => self.redirection(node, &words[3], was_asking).unwrap_or_else(|| {
-                    self.run_script(node, function.ends_with(b"_full"), words, now_us, lua, output)
+                    self.run_script(node, function.ends_with(b"_full"), words, caller, output)
                 }),
                 (b"INFO" | b"EVAL", _) => bulk(format!(
                     "{}cluster_enabled:{}",
@@ -223,8 +233,7 @@ impl Deployment {
         index: usize,
         is_full: bool,
         words: &[Vec<u8>],
-        now_us: u64,
-        lua: &Interpreter,
+        Caller { lua, release, now_us }: Caller,
         output: &mut Output,
     ) -> Value {
         let (is_primary, node) = (self.is_primary(index), &mut self.nodes[index]);
@@ -240,13 +249,20 @@ impl Deployment {
         };
         if let Some(recorded) = output.recorded.as_mut().filter(|_| is_primary) {
             recorded.push(Recorded {
+                load: node.id << 32 | node.loads,
                 time_us: call.time_us,
                 replid: call.replid.clone(),
                 had_data,
                 arguments: words[4..].to_vec(),
             });
         }
-        let reply = lua.run(&mut call, &words[3..4], &words[4..], is_full);
+        let reply = lua.run(
+            release.map(|release| Library { node: index, release, load: node.loads }),
+            &mut call,
+            &words[3..4],
+            &words[4..],
+            is_full,
+        );
         if call.hash.fields().next().is_some() {
             node.data.insert(words[3].clone(), call.hash.into());
         }

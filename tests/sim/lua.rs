@@ -35,9 +35,20 @@ pub struct Call {
     pub published: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
+/// A Function as one node has it loaded.
+#[derive(Clone, Copy)]
+pub struct Library {
+    pub node: usize,
+    /// Servers of different releases have different ones.
+    pub release: u8,
+    /// Changes when the node loads it anew.
+    pub load: u64,
+}
+
 pub struct Interpreter {
     lua: Lua,
-    run: LuaFunction,
+    define: LuaFunction,
+    loaded: RefCell<BTreeMap<(usize, u8), (u64, LuaFunction)>>,
     call: Rc<RefCell<Call>>,
 }
 
@@ -186,15 +197,33 @@ impl Interpreter {
         for (name, functions) in libraries {
             lua.globals().set(name, lua.create_table_from(functions).unwrap()).unwrap();
         }
-        // As in Redis, there are no other globals. The definitions are kept, as in a Function.
+        // As in Redis, there are no other globals.
         let guard = "local function no(_, name) error('no global ' .. name, 2) end setmetatable(_G, { __index = no, __newindex = no })";
         lua.load(guard).exec().unwrap();
-        let (definitions, _) = script.usual.source.rsplit_once("(KEYS").unwrap();
-        Self { run: lua.load(definitions).set_name("=user_script").eval().unwrap(), lua, call }
+        let (definitions, _) = script.usual.source.rsplit_once("()(KEYS").unwrap();
+        let define = lua.load(definitions).set_name("=user_script").eval().unwrap();
+        Self { define, loaded: RefCell::default(), lua, call }
+    }
+
+    pub fn unload_all(&self) {
+        self.loaded.take();
+    }
+
+    /// Without a library it is an EVAL, which keeps nothing.
+    fn entry(&self, library: Option<Library>) -> LuaFunction {
+        let define = || self.define.call::<LuaFunction>(()).unwrap();
+        let Some(Library { node, release, load }) = library else { return define() };
+        let mut loaded = self.loaded.borrow_mut();
+        let kept = loaded.entry((node, release)).or_insert_with(|| (load, define()));
+        if kept.0 != load {
+            *kept = (load, define());
+        }
+        kept.1.clone()
     }
 
     pub fn run(
         &self,
+        library: Option<Library>,
         call: &mut Call,
         keys: &[Vec<u8>],
         arguments: &[Vec<u8>],
@@ -204,7 +233,8 @@ impl Interpreter {
             self.lua.create_sequence_from(texts.iter().map(|text| self.lua.create_string(text).unwrap()))
         };
         std::mem::swap(call, &mut self.call.borrow_mut());
-        let reply = self.run.call::<LuaString>((list(keys).unwrap(), list(arguments).unwrap(), is_full));
+        let reply =
+            self.entry(library).call::<LuaString>((list(keys).unwrap(), list(arguments).unwrap(), is_full));
         std::mem::swap(call, &mut self.call.borrow_mut());
         reply.map(|reply| reply.as_bytes().to_vec()).map_err(|error| error.to_string())
     }

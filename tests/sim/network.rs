@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
-    deployment::{Deployment, Output, Topology},
+    deployment::{Caller, Deployment, Output, Topology},
     lua::Interpreter,
 };
 
@@ -58,6 +58,8 @@ struct Subscriber {
 pub struct Network {
     pub deployment: Deployment,
     pub links: Vec<Link>,
+    /// For each host, the release whose Function it calls, or `None` for EVAL.
+    pub releases: Vec<Option<u8>>,
     pub output: Output,
     pub now_us: u64,
     /// A broken rule: a Sentinel or node that is out of reach is answered for by one that is not.
@@ -76,6 +78,7 @@ impl Network {
         Self {
             deployment,
             links: vec![Link::default(); hosts],
+            releases: vec![Some(0); hosts],
             output: Output::default(),
             now_us: 0,
             believes_minorities: false,
@@ -144,7 +147,8 @@ impl Network {
     }
 
     fn execute(&mut self, ends: Ends, commands: Vec<Vec<Vec<u8>>>, reply_to: ReplyTo, lua: &Interpreter) {
-        let values = self.deployment.execute(ends.node, &commands, self.now_us, lua, &mut self.output);
+        let caller = Caller { lua, release: self.releases[ends.host], now_us: self.now_us };
+        let values = self.deployment.execute(ends.node, &commands, caller, &mut self.output);
         if reply_to.is_some() && self.links[ends.host].duplicates {
             let extra_us = self.random.random_range(0..4_000_000) >> self.random.random_range(0..12);
             self.send(ends, Message::Request(commands, None), extra_us);

@@ -13,9 +13,14 @@ pub const SABOTAGES: &[Sabotage] = &[
         "then server.lost_at = Meta.began end",
         "then end",
     ),
-    Sabotage("a step of the clock is corrected", "main", "then Clock.correct() end", "then end"),
-    Sabotage("a rollback is noticed", "main", "if Meta.epoch > Batch.epoch then", "if true then"),
-    Sabotage("a restart or failover is noticed", "main", "Meta.history ~= history", "false"),
+    Sabotage("a step of the clock is corrected", "main", "Epoch.correct_clock(answered)", ""),
+    Sabotage(
+        "a rollback is noticed",
+        "base/load",
+        "local function has_gone_back(answered, answered_at)",
+        "local function has_gone_back(answered, answered_at) do return end",
+    ),
+    Sabotage("a restart or failover is noticed", "base/load", "Meta.history ~= history", "false"),
     Sabotage(
         "the pause outlasts the grace",
         "roll_call/epoch",
@@ -61,13 +66,8 @@ pub const SABOTAGES: &[Sabotage] = &[
         "elseif check.keeper ~= 0 then",
         "elseif false then",
     ),
-    Sabotage(
-        "the token floor runs on",
-        "base/clock",
-        "if Meta.last_token < Batch.token_floor then",
-        "if false then",
-    ),
-    Sabotage("a shortcut passes the gate", "base/shortcuts", " or terms.ttl > Batch.longest_ttl", ""),
+    Sabotage("the token floor runs on", "main", "if meta.last_token < token_floor then", "if false then"),
+    Sabotage("a shortcut passes the gate", "base/shortcuts", " or terms.ttl > longest_ttl", ""),
     Sabotage(
         "a repeat's grant is not undone",
         "locks/undo",
@@ -77,9 +77,10 @@ pub const SABOTAGES: &[Sabotage] = &[
     Sabotage(
         "a late batch does nothing",
         "main",
-        "elseif now > Batch.deadline or not is_current then",
-        "elseif now > Batch.deadline + 2 ^ 40 then",
+        "if now > deadline or not is_current then",
+        "if now > deadline + 2 ^ 40 then",
     ),
+    Sabotage("a Function's memory is checked", "base/memory", "meta.pulse == pulse", "meta.pulse"),
     Sabotage("a semaphore has a limit", "locks/holders", "and 1 or 0) < limit", "and 1 or 0) <= limit"),
     Sabotage(
         "nobody overtakes the queue",

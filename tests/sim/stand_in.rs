@@ -1,21 +1,22 @@
-//! Checks the simulator's Redis against a real one, with the script calls of seeded runs.
+//! Checks the simulator's Redis against a real one, with the script calls of seeded runs. The real
+//! one runs them by EVAL, so this also shows that a Function's memory changes no outcome.
 
 use std::collections::BTreeMap;
 
 use lockside::script::{SCRIPT, Script};
 
 use crate::{
-    lua::{Call, Interpreter},
+    lua::{Call, Interpreter, Library},
     story,
     support::Redis,
     world::{Plan, World},
 };
 
-/// Both get the time and the history from further keys, and scan in one sorted step.
-fn script() -> Script {
+/// Both scan in one sorted step. The real one gets the time and the history from further keys.
+fn script(is_real: bool) -> Script {
     let edits = [
-        ("call('INFO', 'replication')", "'role:master master_replid:' .. keys[4]"),
-        ("call('TIME')", "{ keys[2], keys[3] }"),
+        ("call('INFO', 'replication')", "'role:master master_replid:' .. KEYS[4]"),
+        ("call('TIME')", "{ KEYS[2], KEYS[3] }"),
         ("'COUNT', count)", "'COUNT', 100000)"),
         (
             "return step[1], fields",
@@ -27,17 +28,20 @@ fn script() -> Script {
         ),
     ];
     Script::assemble(|_, source| {
-        edits.iter().fold(source.into(), |source: String, (old, new)| source.replace(old, new))
+        edits
+            .iter()
+            .skip(if is_real { 0 } else { 2 })
+            .fold(source.into(), |source: String, (old, new)| source.replace(old, new))
     })
 }
 
 #[tokio::test]
 async fn a_real_redis_gives_the_same_replies() {
-    let (redis, script) = (Redis::start(&[]).await, script());
+    let redis = Redis::start(&[]).await;
     let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
     let sha: String =
-        redis::cmd("SCRIPT").arg("LOAD").arg(&script.usual.source).query(&mut connection).unwrap();
-    let stand_in = Interpreter::new(&script);
+        redis::cmd("SCRIPT").arg("LOAD").arg(&script(true).usual.source).query(&mut connection).unwrap();
+    let stand_in = Interpreter::new(&script(false));
     for seed in [0, 2, 4] {
         let record = move || {
             let world = World::new(Plan::new(seed));
@@ -53,6 +57,8 @@ async fn a_real_redis_gives_the_same_replies() {
                 redis::cmd("FLUSHALL").exec(&mut connection).unwrap();
             }
             let (seconds, micros) = (recorded.time_us / 1_000_000, recorded.time_us % 1_000_000);
+            (call.time_us, call.replid, call.is_primary) = (recorded.time_us, recorded.replid.clone(), true);
+            let library = Library { node: seed as usize, release: 0, load: recorded.load };
             let keys = ["shard".into(), seconds.to_string(), micros.to_string(), recorded.replid]
                 .map(String::into_bytes);
             let real: Vec<u8> = redis::cmd("EVALSHA")
@@ -62,7 +68,10 @@ async fn a_real_redis_gives_the_same_replies() {
                 .arg(&recorded.arguments)
                 .query(&mut connection)
                 .unwrap();
-            assert_eq!(stand_in.run(&mut call, &keys, &recorded.arguments, false).unwrap(), real);
+            assert_eq!(
+                stand_in.run(Some(library), &mut call, &keys, &recorded.arguments, false).unwrap(),
+                real
+            );
         }
         let real: BTreeMap<Vec<u8>, Vec<u8>> =
             redis::cmd("HGETALL").arg("shard").query(&mut connection).unwrap();

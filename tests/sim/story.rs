@@ -141,8 +141,8 @@ fn no_litter(world: &World) -> Option<()> {
                 data.values().next()
             }
         });
-        // Each shard has its own record, the roster, and a field for each server.
-        let untidy = hashes.filter(|hash| hash.fields().count() != 2 + world.plan.hosts);
+        // Each shard has its own two records, the roster, and a field for each server.
+        let untidy = hashes.filter(|hash| hash.fields().count() != 3 + world.plan.hosts);
         untidy.flat_map(|hash| hash.fields().map(|(field, _)| field.escape_ascii().to_string())).collect()
     };
     world.demand(left.is_empty(), Rule::NoLitter, || format!("Redis still has {left:?}"))?;

@@ -123,8 +123,11 @@ impl World {
             }
         };
         let hosts = (0..plan.hosts).map(host).collect();
+        let mut network = Network::new(deployment, plan.hosts, StdRng::from_rng(&mut random));
+        // In some runs one server may not use Functions, or is of another release.
+        network.releases[plan.hosts - 1] = [Some(0), Some(0), Some(0), Some(1), None][plan.seed as usize % 5];
         Rc::new(Self {
-            network: Arc::new(Network::new(deployment, plan.hosts, StdRng::from_rng(&mut random)).into()),
+            network: Arc::new(network.into()),
             hosts: RefCell::new(hosts),
             plan,
             history: RefCell::default(),
@@ -220,6 +223,7 @@ impl World {
     pub fn run(self: &Rc<Self>, lua: &Interpreter, story: impl Future<Output = ()>) {
         let (mut story, mut tasks) = (pin!(story), Tasks::default());
         let mut context = Context::from_waker(Waker::noop());
+        lua.unload_all();
         while story.as_mut().poll(&mut context).is_pending() {
             self.spawned.take().into_iter().for_each(|task| tasks.start(task));
             tasks.run_woken();

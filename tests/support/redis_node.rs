@@ -121,7 +121,9 @@ impl Redis {
     /// Whether the one shard has only its own record, the roster and the servers.
     pub async fn has_no_locks(&self) -> bool {
         let fields: Vec<Vec<u8>> = self.query("HKEYS lockside:{default:0}").await.unwrap();
-        fields.iter().all(|field| field[0] == b'S' || field == b"meta" || field == b"roster")
+        fields
+            .iter()
+            .all(|field| field[0] == b'S' || [&b"meta"[..], b"epoch", b"roster"].contains(&&field[..]))
     }
 
     /// How many fields the one shard has, its own and the servers' included.

@@ -191,7 +191,7 @@ impl Faults {
             let (is_data_node, id) = (index < network.deployment.data_nodes(), network.deployment.new_id());
             let node = &mut network.deployment.nodes[index];
             (node.is_up, node.incarnation, node.data) = (true, node.incarnation + 1, node.saved.clone());
-            node.id = if is_data_node { id } else { node.id };
+            (node.id, node.loads) = (if is_data_node { id } else { node.id }, node.loads + 1);
         });
     }
 

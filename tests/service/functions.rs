@@ -1,0 +1,82 @@
+//! What Redis's Functions remember between calls, and what must make them forget it.
+
+use crate::prelude::*;
+
+const COUNTER: &str = "#!lua name=counter
+local calls = 0
+redis.register_function('count', function() calls = calls + 1 return calls end)";
+
+async fn has_functions(redis: &Redis) -> bool {
+    redis.query::<redis::Value>("FUNCTION LIST").await.is_ok()
+}
+
+async fn calls_of(redis: &Redis, command: &str) -> u32 {
+    let stats: redis::InfoDict = redis.query("INFO commandstats").await.unwrap();
+    let line: String = stats.get(&format!("cmdstat_{command}")).unwrap();
+    line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+}
+
+/// The script relies on this when it does without INFO.
+#[tokio::test]
+async fn a_full_sync_loads_even_the_same_function_anew() {
+    for manner in ["disabled", "swapdb"] {
+        let (redis, other) =
+            (Redis::start(&[&format!("repl-diskless-load {manner}")]).await, Redis::start(&[]).await);
+        if !has_functions(&redis).await {
+            return;
+        }
+        for node in [&redis, &other] {
+            query::<String>(node.port, &["FUNCTION", "LOAD", COUNTER]).await.unwrap();
+        }
+        let count = async || redis.query::<u32>("FCALL count 0").await.unwrap();
+        assert_eq!((count().await, count().await), (1, 2));
+        redis.run(&format!("REPLICAOF 127.0.0.1 {}", other.port)).await;
+        eventually("it has synced", async || redis.says("INFO replication", "master_link_status:up").await)
+            .await;
+        redis.run("REPLICAOF NO ONE").await;
+        assert_eq!(count().await, 1);
+    }
+}
+
+#[tokio::test]
+async fn most_calls_do_without_info() {
+    let (redis, server) = single().await;
+    for _ in 0..500 {
+        server.release(&server.take(lasting("x", 1000)).await).await;
+    }
+    let (infos, scripts) = (calls_of(&redis, "info").await, calls_of(&redis, "time").await);
+    assert_eq!(2 * infos < scripts, has_functions(&redis).await, "{infos} in {scripts} script calls");
+}
+
+#[tokio::test]
+async fn servers_with_and_without_functions_share_a_queue() {
+    let (redis, with) = single().await;
+    redis.run(&format!("ACL SETUSER plain on >plain resetchannels {}", lockside::redis::ACL_RULES)).await;
+    let without = Server::start(&format!("redis://plain:plain@127.0.0.1:{}", redis.port), &[]).await;
+    let last_token = std::cell::Cell::new(0);
+    let contend = async |server: &Server| {
+        for _ in 0..50 {
+            let lease = server.take(lasting("x", 1000)).await;
+            assert!(last_token.replace(lease.fencing_token) < lease.fencing_token);
+            assert_eq!(server.inspect("x").await.holders.len(), 1);
+            server.release(&lease).await;
+        }
+    };
+    futures_util::future::join_all([&with, &with, &with, &without].map(contend)).await;
+    eventually("nothing is left", async || redis.has_no_locks().await).await;
+}
+
+#[tokio::test]
+async fn format_2_opens_without_a_pause() {
+    let (redis, server) = single().await;
+    let lease = server.take(request("x")).await;
+    let to_format_2 = "local pulse, meta = unpack(redis.call('HMGET', KEYS[1], 'meta', 'epoch'))
+        local at = select(-1, struct.unpack('<BBdBI4c0dd', meta))
+        redis.call('HSET', KEYS[1], 'meta', '\\2' .. meta:sub(2, at - 1) .. pulse:sub(10) .. meta:sub(at + 32))
+        return redis.call('HDEL', KEYS[1], 'epoch')";
+    query::<u8>(redis.port, &["EVAL", to_format_2, "1", "lockside:{default:0}"]).await.unwrap();
+    assert_eq!(reason(&server.acquire(request("x")).await), "LOCK_HELD");
+    server.extend(&lease, None).await.unwrap();
+    assert_eq!(server.metric("restored_leases_total").await, 0.0);
+    assert!(redis.query::<bool>("HEXISTS lockside:{default:0} epoch").await.unwrap());
+}
