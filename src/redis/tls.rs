@@ -14,7 +14,10 @@ use tokio_rustls::{
             WebPkiServerVerifier,
             danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         },
-        crypto::ring,
+        crypto::{
+            CryptoProvider,
+            ring::{self, kx_group},
+        },
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     },
 };
@@ -40,7 +43,10 @@ impl Tls {
     /// `hosts` are those in the URL.
     pub fn new(files: TlsFiles, hosts: &[&str]) -> Result<Self> {
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and easy to build")]
-        let provider = Arc::new(ring::default_provider());
+        let provider = ring::default_provider();
+        // The provider would offer P-384 first, which costs Redis fifteen times as much for each poll.
+        let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        let provider = Arc::new(CryptoProvider { kx_groups, ..provider });
         let pinned = files.ca.map(|pem| certificates("--redis-ca", &pem)).transpose()?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
