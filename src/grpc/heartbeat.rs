@@ -1,4 +1,6 @@
-//! One Heartbeat stream. It reads on only while few of its requests are unanswered.
+//! One Heartbeat stream. It reads on only while few of its renewals are unanswered.
+
+use std::collections::VecDeque;
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -15,8 +17,9 @@ use crate::{
     proto::{HeartbeatRequest, HeartbeatResponse},
 };
 
-/// These share a round trip to Redis.
-const REQUESTS_AT_ONCE: usize = 4;
+/// These share a round trip to Redis. A client's requests may be many and small.
+const RENEWALS_AT_ONCE: usize = 4000;
+const REQUESTS_AT_ONCE: usize = 64;
 
 /// Gives a request's outcome, its sequence, and when it was received.
 type Renewal = BoxFuture<'static, Result<(Beat, i64, Instant), Status>>;
@@ -28,6 +31,8 @@ struct Beats {
     requests: Option<Streaming<HeartbeatRequest>>,
     heartbeat: Heartbeat,
     under_way: FuturesOrdered<Renewal>,
+    /// How many leases each of those has.
+    sizes: VecDeque<usize>,
     _quota: OwnedSemaphorePermit,
 }
 
@@ -43,6 +48,7 @@ impl Api {
             requests: Some(requests),
             heartbeat: self.locks.heartbeat(),
             under_way: FuturesOrdered::new(),
+            sizes: VecDeque::new(),
             _quota: self.duplex_streams.take()?,
         };
         let next =
@@ -54,17 +60,20 @@ impl Api {
 impl Beats {
     async fn next(&mut self) -> Result<Option<HeartbeatResponse>, Status> {
         while self.requests.is_some() || !self.under_way.is_empty() {
-            let has_room = self.under_way.len() < REQUESTS_AT_ONCE;
+            let has_room =
+                self.sizes.len() < REQUESTS_AT_ONCE && self.sizes.iter().sum::<usize>() < RENEWALS_AT_ONCE;
             let request = tokio::select! {
                 biased;
                 () = self.api.locks.closing.cancelled() => return Err(Error::ShuttingDown.into()),
                 Some(done) = self.under_way.next() => {
                     let (beat, sequence, received) = done?;
+                    self.sizes.pop_front();
                     return Ok(Some(self.api.beat(&beat, sequence, received)));
                 }
                 beat = self.heartbeat.losses() => return Ok(Some(self.api.beat(&beat, 0, Instant::now()))),
                 Some(request) = async { Some(self.requests.as_mut()?.message().await) }, if has_room => request?,
             };
+            self.sizes.extend(request.as_ref().map(|request| request.lease_ids.len()));
             match request.map(|request| self.start(request)) {
                 Some(Ok(beat)) => self.under_way.push_back(beat),
                 end => {
