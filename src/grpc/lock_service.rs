@@ -1,6 +1,6 @@
 //! `lockside.v1.LockService`.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
@@ -45,11 +45,32 @@ impl Api {
         Ok(Response::new(tally.finish(result)?))
     }
 
-    pub(super) async fn take(&self, caller: &Caller, request: proto::AcquireRequest) -> Result<Granted> {
+    /// These three check a request at once. A Pipeline has thousands of their futures, which are
+    /// small because the request is not in them.
+    pub(super) fn take(
+        &self,
+        caller: &Caller,
+        request: proto::AcquireRequest,
+    ) -> Result<impl Future<Output = Result<Granted>> + use<'_>> {
         let ((checked, wait), process) =
             (self.request(caller, &request)?, caller.process_to_watch(request.release_on_exit)?);
-        drop(request);
-        Ok(Granted(self.locks.acquire(checked, wait).await?, process))
+        Ok(self.locks.acquire(checked, wait)?.map_ok(|grant| Granted(grant, process)))
+    }
+
+    pub(super) fn end(
+        &self,
+        caller: &Caller,
+        request: proto::ReleaseRequest,
+    ) -> Result<impl Future<Output = Result<bool>> + use<>> {
+        Ok(self.locks.release(&self.lease_id(caller, "lease_id", &request.lease_id)?, request.waive_min_hold))
+    }
+
+    pub(super) fn renew(
+        &self,
+        caller: &Caller,
+        request: proto::ExtendRequest,
+    ) -> Result<impl Future<Output = Result<Lease>> + use<>> {
+        Ok(self.locks.extend(&self.lease_id(caller, "lease_id", &request.lease_id)?, self.ttl(request.ttl)?))
     }
 
     /// Call this at the last moment before the lease goes out.
@@ -61,17 +82,6 @@ impl Api {
         lease
     }
 
-    pub(super) async fn end(&self, caller: &Caller, request: proto::ReleaseRequest) -> Result<bool> {
-        self.locks
-            .release(&self.lease_id(caller, "lease_id", &request.lease_id)?, request.waive_min_hold)
-            .await
-    }
-
-    pub(super) async fn renew(&self, caller: &Caller, request: proto::ExtendRequest) -> Result<Lease> {
-        let id = self.lease_id(caller, "lease_id", &request.lease_id)?;
-        self.locks.extend(&id, self.ttl(request.ttl)?).await
-    }
-
     fn lease_now(&self, lease: &Lease, caller: &Caller) -> proto::Lease {
         self.lease(lease, caller.received, Instant::now())
     }
@@ -81,7 +91,7 @@ impl Api {
 impl LockService for Api {
     async fn acquire(&self, request: Request<proto::AcquireRequest>) -> Answer<proto::AcquireResponse> {
         self.serve(&self.tallies.acquire, request, |caller, request| async move {
-            let lease = self.report(self.take(&caller, request).await?);
+            let lease = self.report(self.take(&caller, request)?.await?);
             Ok(proto::AcquireResponse { lease: Some(self.lease_now(&lease, &caller)) })
         })
         .await
@@ -106,14 +116,14 @@ impl LockService for Api {
 
     async fn release(&self, request: Request<proto::ReleaseRequest>) -> Answer<proto::ReleaseResponse> {
         self.serve(&self.tallies.release, request, |caller, request| async move {
-            Ok(proto::ReleaseResponse { released: self.end(&caller, request).await? })
+            Ok(proto::ReleaseResponse { released: self.end(&caller, request)?.await? })
         })
         .await
     }
 
     async fn extend(&self, request: Request<proto::ExtendRequest>) -> Answer<proto::ExtendResponse> {
         self.serve(&self.tallies.extend, request, |caller, request| async move {
-            let lease = self.renew(&caller, request).await?;
+            let lease = self.renew(&caller, request)?.await?;
             Ok(proto::ExtendResponse { lease: Some(self.lease_now(&lease, &caller)) })
         })
         .await

@@ -8,8 +8,9 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use futures_util::{
-    FutureExt, StreamExt,
-    stream::{self, AbortHandle, Abortable, FuturesUnordered},
+    FutureExt, StreamExt, TryFutureExt,
+    future::{self, Either},
+    stream::{self, AbortHandle, FuturesUnordered},
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
@@ -31,7 +32,6 @@ struct Finished {
     outcome: Result<Outcome>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Outcome {
     Acquired(Granted),
     Released(bool),
@@ -77,26 +77,38 @@ impl Api {
         proto::PipelineResponse { replies: calls.into_iter().map(reply).collect() }
     }
 
-    async fn perform(
+    /// Begins a call, and gives the means to cancel it if it is an acquire.
+    fn begin(
         &self,
         caller: &Caller,
         request: Option<pipeline_call::Request>,
         received: Instant,
-    ) -> Result<Outcome> {
-        match request {
+    ) -> Result<(impl Future<Output = Result<Outcome>> + use<'_>, Option<AbortHandle>)> {
+        let mut cancel = None;
+        let (method, call) = match request {
             Some(pipeline_call::Request::Acquire(request)) => {
-                let tally = self.tallies.acquire.start(received);
-                tally.finish(self.take(caller, request).await).map(Outcome::Acquired)
+                let call = self.take(caller, request).map(future::abortable).map(|(call, handle)| {
+                    cancel = Some(handle);
+                    Either::Left(
+                        call.map(|call| call.unwrap_or(Err(Error::Cancelled)).map(Outcome::Acquired)),
+                    )
+                });
+                (&self.tallies.acquire, call)
             }
             Some(pipeline_call::Request::Release(request)) => {
-                let tally = self.tallies.release.start(received);
-                tally.finish(self.end(caller, request).await).map(Outcome::Released)
+                let call = self.end(caller, request).map(|call| call.map_ok(Outcome::Released));
+                (&self.tallies.release, call.map(|call| Either::Right(Either::Left(call))))
             }
             Some(pipeline_call::Request::Extend(request)) => {
-                let tally = self.tallies.extend.start(received);
-                tally.finish(self.renew(caller, request).await).map(Outcome::Extended)
+                let call = self.renew(caller, request).map(|call| call.map_ok(Outcome::Extended));
+                (&self.tallies.extend, call.map(|call| Either::Right(Either::Right(call))))
             }
-            _ => Err(Error::bad_field("request", "must be set")),
+            _ => return Err(Error::bad_field("request", "must be set")),
+        };
+        let tally = method.start(received);
+        match call {
+            Ok(call) => Ok((call.map(|outcome| tally.finish(outcome)), cancel)),
+            Err(error) => tally.finish(Err(error)),
         }
     }
 
@@ -163,16 +175,13 @@ impl Api {
                     _ if is_full => {
                         refuse(Error::over_limit("open calls on one pipeline", PIPELINE_OPEN_CALLS))
                     }
-                    (request, Entry::Vacant(slot)) => {
-                        let (cancel, cancelled) = AbortHandle::new_pair();
-                        slot.insert(is_acquire.then_some(cancel));
-                        let call = Abortable::new(api.perform(caller, request, received), cancelled);
-                        running.push(call.map(move |outcome| Finished {
-                            id,
-                            received,
-                            outcome: outcome.unwrap_or(Err(Error::Cancelled)),
-                        }));
-                    }
+                    (request, Entry::Vacant(slot)) => match api.begin(caller, request, received) {
+                        Ok((call, cancel)) => {
+                            slot.insert(cancel);
+                            running.push(call.map(move |outcome| Finished { id, received, outcome }));
+                        }
+                        Err(error) => refuse(error),
+                    },
                 }
             }
         }

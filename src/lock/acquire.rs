@@ -28,11 +28,10 @@ pub(super) fn deadline_of(wait: Duration) -> Option<Instant> {
 }
 
 impl Locks {
-    /// Cancel-safe: neither this future nor its grant leaves anything behind when dropped.
-    pub async fn acquire(&self, request: Request, wait: Duration) -> Result<Grant> {
-        let mut attempt = Attempt::new(self, request)?;
-        let lease = self.obtain(&mut attempt, deadline_of(wait)).await?;
-        Ok(Grant { lease, attempt })
+    /// Cancel-safe: neither the future nor its grant leaves anything behind when dropped.
+    pub fn acquire(&self, request: Request, wait: Duration) -> Result<impl Future<Output = Result<Grant>>> {
+        let (mut attempt, deadline) = (Attempt::new(self, request)?, deadline_of(wait));
+        Ok(async move { Ok(Grant { lease: self.obtain(&mut attempt, deadline).await?, attempt }) })
     }
 
     pub(super) async fn obtain(&self, attempt: &mut Attempt, deadline: Option<Instant>) -> Result<Lease> {

@@ -44,7 +44,7 @@ impl Locks {
                 }
                 Err(setback) => setback,
             };
-            let withdrawals = join_all(attempts.iter_mut().filter_map(Attempt::withdraw));
+            let withdrawals = join_all(attempts.iter_mut().filter_map(|attempt| attempt.withdraw()));
             let _ = timeout(WITHDRAWAL_PATIENCE, withdrawals).await;
             let resume_at = Instant::now() + START_OVER_DELAY;
             match setback {
@@ -58,7 +58,7 @@ impl Locks {
 
     async fn take_in_order(
         &self,
-        attempts: &mut [Attempt],
+        attempts: &mut [Box<Attempt>],
         deadline: Option<Instant>,
     ) -> Result<Vec<Lease>, Setback> {
         let mut renew_at = Instant::now() + RESERVATION;
@@ -83,7 +83,7 @@ impl Locks {
     }
 
     /// Never waits, so asking out of order cannot deadlock.
-    async fn ask_again(&self, attempts: &mut [Attempt]) -> Result<Vec<Lease>, Setback> {
+    async fn ask_again(&self, attempts: &mut [Box<Attempt>]) -> Result<Vec<Lease>, Setback> {
         let leases = join_all(attempts.iter_mut().map(|attempt| self.obtain(attempt, None))).await;
         leases.into_iter().collect::<Result<_>>().map_err(|error| match error {
             Error::LockHeld(..) | Error::RedisDown | Error::Recovering(_) => Setback::Lapsed(error),

@@ -35,7 +35,7 @@ pub struct Attempt {
 /// A lease that the client does not know of yet.
 pub struct Grant {
     pub(super) lease: Lease,
-    pub(super) attempt: Attempt,
+    pub(super) attempt: Box<Attempt>,
 }
 
 impl Grant {
@@ -48,7 +48,8 @@ impl Grant {
 }
 
 impl Attempt {
-    pub fn new(locks: &Locks, Request { name, terms, key, parent }: Request) -> Result<Self> {
+    /// Boxed, as it is large and passes through many hands.
+    pub fn new(locks: &Locks, Request { name, terms, key, parent }: Request) -> Result<Box<Self>> {
         let admission = Some(locks.acquires.take()?);
         locks.memory.charge(LEASE_BYTES + 2 * (name.as_str().len() + terms.details.0.len()))?;
         let mut source = locks.source.lock();
@@ -61,7 +62,7 @@ impl Attempt {
             ..Ask::default()
         };
         let (store, private) = (locks.store.clone(), key.is_none());
-        Ok(Self {
+        Ok(Box::new(Self {
             store,
             name,
             ask,
@@ -70,7 +71,7 @@ impl Attempt {
             has_asked: false,
             may_have_left_something: false,
             admission,
-        })
+        }))
     }
 
     /// Rises in order of arrival at this server.

@@ -12,7 +12,7 @@ mod watch;
 use std::{sync::Arc, time::Duration};
 
 pub use attempt::Grant;
-use futures_util::future::join_all;
+use futures_util::{TryFutureExt, future::join_all};
 pub use list::{ListFilter, Page, PageToken};
 use parking_lot::Mutex;
 pub use quota::{Memory, Quota};
@@ -115,8 +115,8 @@ impl Locks {
         self.acquires.all_free().await;
     }
 
-    pub async fn release(&self, id: &LeaseId, waives_min_hold: bool) -> Result<bool> {
-        Ok(self.store.release(id, waives_min_hold).await?)
+    pub fn release(&self, id: &LeaseId, waives_min_hold: bool) -> impl Future<Output = Result<bool>> + use<> {
+        self.store.release(id, waives_min_hold).err_into()
     }
 
     pub async fn revoke(&self, name: &Name, token: u64, force: bool) -> Result<bool> {

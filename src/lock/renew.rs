@@ -33,8 +33,8 @@ async fn renewed(pending: Pending<Lease>) -> Result<Lease> {
 }
 
 impl Locks {
-    pub async fn extend(&self, id: &LeaseId, ttl: Option<Duration>) -> Result<Lease> {
-        renewed(self.store.extend(id, ttl, None)).await
+    pub fn extend(&self, id: &LeaseId, ttl: Option<Duration>) -> impl Future<Output = Result<Lease>> + use<> {
+        renewed(self.store.extend(id, ttl, None))
     }
 
     pub fn heartbeat(self: &Arc<Self>) -> Heartbeat {

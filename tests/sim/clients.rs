@@ -71,7 +71,7 @@ impl World {
         self.call(host, async move |locks| {
             let received = Instant::now();
             let grants = match requests.len() {
-                1 => vec![locks.acquire(requests.remove(0), wait).await?],
+                1 => vec![locks.acquire(requests.remove(0), wait)?.await?],
                 _ => locks.acquire_all(requests, wait).await?,
             };
             Ok(grants.into_iter().map(|grant| Granted::new(grant.report(), received)).collect())
