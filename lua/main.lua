@@ -20,15 +20,14 @@ local answers = {} -- a list that each call fills anew, from the second place on
 local running      -- the number of the operation, for a Failure
 
 -- Returns the last place that it has filled.
-local function run_operations(arguments, at)
+local function run_operations(arguments, at, shortcuts)
   local bytes, count = arguments[2], 1
-  local shortcuts = not Gate.expects_leases() and Shortcuts
   for i = 3, #arguments do
     local field, code = arguments[i], byte(bytes, at)
     local shortcut, next_at, answer, payload = shortcuts and shortcuts[code], nil, nil, nil
     running = i - 3
     if shortcut and not (open_locks and open_locks[field]) then
-      next_at, answer, payload = shortcut(field, bytes, at + 1)
+      next_at, answer, payload = shortcut(field, values[field], bytes, at + 1)
     end
     if not next_at then
       if code <= Op.CHECK then need_locks() else need_roll_call() end
@@ -58,10 +57,10 @@ local function pack_standing(roster)
 end
 
 local function run(keys, arguments, full)
-  local sequence, follows, answered, answered_at, deadline, poll, token_floor, leases, first_operation
-  sequence, follows, answered, answered_at, earliest, deadline, poll, vouched_at, token_floor, leases, first_operation =
-    unpack_from(format_of('Header', [[sequence follows answered answered_at earliest deadline poll vouched_at
-      token_floor leases]]), arguments[2])
+  local sequence, follows, answered, answered_at, poll, token_floor, leases, first_operation
+  sequence, follows, answered, answered_at, earliest, poll, vouched_at, token_floor, leases, first_operation =
+    unpack_from(format_of('Header', [[sequence follows answered answered_at earliest poll vouched_at token_floor
+      leases]]), arguments[2])
   is_full, work, open_locks, outboxes = full, 0, false, false
   Memory.recall_sender(arguments[1])
   local pulse = Fields.begin(keys[1], arguments)
@@ -85,8 +84,8 @@ local function run(keys, arguments, full)
       need_roll_call()
       Epoch.correct_clock(answered)
     end
-    -- A later batch may have cleaned up after this one.
-    if now > deadline or not is_current then status = Status.LATE end
+    -- Its sender has given up on it, or a later batch may have cleaned up after this one.
+    if now > earliest + Limit.TIMEOUT or not is_current then status = Status.LATE end
   end
 
   local is_done = status == Status.DONE
@@ -100,8 +99,7 @@ local function run(keys, arguments, full)
     me.sequence, me.heard, me.leases = sequence, contact, leases
     if meta.last_token < token_floor then meta.last_token = token_floor end
     if not is_familiar then attend() end
-    Gate.set()
-    local succeeded, outcome = pcall(run_operations, arguments, first_operation)
+    local succeeded, outcome = pcall(run_operations, arguments, first_operation, Gate.set() and Shortcuts)
     if not succeeded then
       -- A failure of Redis itself comes as a table, and is nothing that one operation did.
       if type(outcome) ~= 'string' then error(outcome) end

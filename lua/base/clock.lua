@@ -4,9 +4,12 @@
 local Clock = {}
 local SWEEP_INTERVAL = 900000
 
+local last_second, last_second_start -- turning text into a number is dear
+
 function Clock.read()
   local time = call('TIME')
-  redis_time = time[1] * 1000000 + time[2]
+  if time[1] ~= last_second then last_second, last_second_start = time[1], time[1] * 1000000 end
+  redis_time = last_second_start + time[2]
   now = redis_time + Meta.offset
   -- A step back: time stands still instead, so that whatever was promised lasts.
   if now < Meta.last_call then

@@ -2,9 +2,10 @@
 -- script that fails halfway; this way such a script has changed nothing.
 
 local Fields = {}
+local values -- the cache. It has the field of every operation from the start
 do
   local CHUNK = 4000 -- unpack fails near 8,000 values
-  local key, values, changes
+  local key, changes
   local changed, writes, deletes = {}, {}, {} -- lists that each call fills anew
 
   -- Reads the batch's locks, and returns the field `meta`.
@@ -50,6 +51,12 @@ do
     return step[1], fields
   end
 
+  local function send(command, words, count)
+    for from = 1, count, CHUNK do
+      call(command, key, unpack(words, from, from + CHUNK > count and count or from + CHUNK - 1))
+    end
+  end
+
   -- HSET goes first, so that a full Redis fails the call before it has changed anything. The
   -- server then sends it again as `full`, where an HDEL of nothing lets all later writes through.
   -- A routine call gives the Pulse and the sender's field here.
@@ -65,12 +72,12 @@ do
       end
     end
     if is_full then call('HDEL', key, '') end
-    local from = 1
+    local sent = 0
     if meta then
-      from = written < CHUNK and written + 1 or 1
-      call('HSET', key, 'meta', meta, Batch.own_field, me, unpack(writes, 1, from - 1))
+      sent = written <= CHUNK and written or 0
+      call('HSET', key, 'meta', meta, Batch.own_field, me, unpack(writes, 1, sent))
     end
-    for at = from, written, CHUNK do call('HSET', key, unpack(writes, at, min(at + CHUNK - 1, written))) end
-    for at = 1, deleted, CHUNK do call('HDEL', key, unpack(deletes, at, min(at + CHUNK - 1, deleted))) end
+    if sent < written then send('HSET', writes, written) end
+    if deleted > 0 then send('HDEL', deletes, deleted) end
   end
 end

@@ -6,10 +6,10 @@
 
 local Shortcuts = {}
 do
-  local get, set, terms_of, new_record = Fields.get, Fields.set, Grants.terms, Grants.record
+  local set, terms_of, new_record = Fields.set, Grants.terms, Grants.record
 
-  Shortcuts[Op.ACQUIRE] = function(field, bytes, at)
-    if get(field) or is_full then return end
+  Shortcuts[Op.ACQUIRE] = function(field, stored, bytes, at)
+    if stored or is_full then return end
     local key, attempt, _, _, parent, packed_terms, next_at =
       unpack_from(format_of('Ask', 'key attempt waits has_polled parent terms'), bytes, at)
     local terms = terms_of(packed_terms)
@@ -19,8 +19,7 @@ do
     return next_at, Answer.LEASE, record
   end
 
-  Shortcuts[Op.RELEASE] = function(field, bytes, at)
-    local stored = get(field)
+  Shortcuts[Op.RELEASE] = function(field, stored, bytes, at)
     if not stored or byte(stored) == 0 then return end
     local _, marks, its_key, its_serial, _, _, expires, hold_until, confirmer, keeper = unpack_from(
       format_of('Record', 'mode marks key serial token attempt expires hold_until confirmer keeper'), stored)
@@ -34,13 +33,12 @@ do
     end
   end
 
-  Shortcuts[Op.PROBE] = function(_, bytes, at)
+  Shortcuts[Op.PROBE] = function(_, _, bytes, at)
     local hurries, _, next_at = unpack_from(format_of('Probe', 'hurries skips'), bytes, at)
     if hurries == 0 and not Clock.is_sweep_due() then return next_at, Answer.NO end
   end
 
-  Shortcuts[Op.EXTEND] = function(field, bytes, at)
-    local stored = get(field)
+  Shortcuts[Op.EXTEND] = function(field, stored, bytes, at)
     if not stored or byte(stored) == 0 then return end
     local mode, marks, its_key, its_serial, token, _, expires, _, confirmer, _, _, undo, _, epoch, its_ttl, span =
       unpack_from(format_of('Record', [[mode marks key serial token attempt expires hold_until confirmer keeper

@@ -16,6 +16,7 @@ use super::{Address, Connection, Transport};
 
 /// How long any exchange with Redis may take, connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
+const _: () = assert!(crate::script::BATCH_TIMEOUT.as_millis() < TIMEOUT.as_millis());
 
 struct Manager {
     transport: Arc<dyn Transport>,

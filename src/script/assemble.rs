@@ -94,6 +94,8 @@ impl Script {
         let always = [BASE, MAIN].concat();
         add(&mut body, &BASE[..1]);
         body += &layout_functions(&always, &[]);
+        // Lua searches for each local that a closure captures, but not for those of an outer function.
+        body += "return (function()\n";
         add(&mut body, &BASE[1..]);
         for (name, marker, first, part) in
             [("need_locks", "Locks", "", LOCKS), ("define_roll_call", "RollCall", "need_locks()", ROLL_CALL)]
@@ -104,7 +106,7 @@ impl Script {
             body += "end\n";
         }
         add(&mut body, MAIN);
-        body += "return run end\n";
+        body += "return run end)() end\n";
 
         let name = format!("lockside_{}", hex::encode(&Sha256::digest(&body)[..8]));
         let variant = |suffix: &str, full: bool| {
@@ -160,6 +162,7 @@ fn constants() -> Vec<(String, String)> {
         ("Limit.EVERYONE", EVERYONE.to_string()),
         ("Limit.NOBODY", string_literal(&[0; 16])),
         ("Limit.MARGIN", micros(MARGIN)),
+        ("Limit.TIMEOUT", micros(BATCH_TIMEOUT)),
         ("Limit.PRESENCE", micros(PRESENCE)),
         ("Limit.CLOCK_TOLERANCE", micros(CLOCK_TOLERANCE)),
         ("Limit.HOLDERS", HOLDERS.to_string()),

@@ -162,8 +162,6 @@ layouts! {
         answered_at: i64,
         /// Shard time is at least this, by the server's own clock.
         earliest: u64,
-        /// The server has given up on the batch by then.
-        deadline: u64,
         /// Tells the poll that named this primary from the server's others.
         poll: u64,
         /// No later than the start of that poll.

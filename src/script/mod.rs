@@ -26,6 +26,8 @@ pub const EVERYONE: u64 = 0;
 pub const VOUCH: Duration = Duration::from_secs(2);
 /// What a full pause adds to the grace: the old primary's last vouch, and a second to spare.
 pub const MARGIN: Duration = VOUCH.saturating_add(Duration::from_secs(1));
+/// A batch that is this old does nothing. Its sender waits a little longer, also if its clock is fast.
+pub const BATCH_TIMEOUT: Duration = Duration::from_millis(1998);
 /// A server's waiters lapse when it has not called for this long.
 pub const PRESENCE: Duration = Duration::from_millis(3500);
 /// A jump of Redis's clock by less than this is not taken for a step.

@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use super::{Config, Job, Link, Phase, Shard, answers::ANNOUNCEMENT_PATIENCE, clock::micros};
 use crate::{
     model::LeaseKey,
-    redis::TIMEOUT,
     script::{Batch, Check, Dismiss, Header, MARGIN, Op, Probe, Sender, Stage, VOUCH, pack},
 };
 
@@ -254,7 +253,6 @@ impl Shard {
             answered: self.answered,
             answered_at: self.report.contact,
             earliest: earliest(now),
-            deadline: earliest(now + TIMEOUT),
             poll: micros(vouched_at - self.config.started),
             vouched_at: earliest(vouched_at),
             token_floor: if self.token_floor.us > 0 { self.token_floor.earliest(now) } else { 0 },

@@ -8,6 +8,8 @@ use super::Store;
 use crate::redis::{Authority, Route};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Where each poll costs Redis a handshake. A move is still met within a second.
+const TLS_INTERVAL: Duration = Duration::from_millis(750);
 /// While some shard is down, so that a new primary is found at once.
 const OUTAGE_INTERVAL: Duration = Duration::from_millis(100);
 /// Polls on request come no closer together than this.
@@ -33,6 +35,8 @@ impl Store {
     }
 
     pub(super) async fn keep_polling(self: Arc<Self>, mut authority: Authority) {
+        let shakes_hands = self.settings.access.url.tls && matches!(authority, Authority::Plain(_));
+        let interval = if shakes_hands { TLS_INTERVAL } else { POLL_INTERVAL };
         loop {
             let started = Instant::now();
             let is_well = self.poll(&mut authority).await && !self.board.has_outage();
@@ -40,7 +44,7 @@ impl Store {
             tokio::select! {
                 biased;
                 () = self.poll_wanted.notified() => {}
-                () = sleep_until(started + if is_well { POLL_INTERVAL } else { OUTAGE_INTERVAL }) => {}
+                () = sleep_until(started + if is_well { interval } else { OUTAGE_INTERVAL }) => {}
             }
         }
     }

@@ -23,8 +23,8 @@ fn script(is_real: bool) -> Script {
             "table.sort(fields, function(a, b) return position(a) < position(b) end) return step[1], fields",
         ),
         (
-            "local key, values,",
-            "local function position(f) local n = 0 for i = 1, #f do n = (n * 257 + byte(f, i)) % 2 ^ 44 end return n end local key, values,",
+            "local key, changes",
+            "local function position(f) local n = 0 for i = 1, #f do n = (n * 257 + byte(f, i)) % 2 ^ 44 end return n end local key, changes",
         ),
     ];
     Script::assemble(|_, source| {
