@@ -6,7 +6,7 @@ max_line_length = 120
 -- Declared in base/batch.lua, or as a local of another file in base/.
 globals = {
   "now", "redis_time", "earliest", "vouched_at", "is_full", "is_routine", "longest_ttl", "open_locks", "outboxes", "work", "values",
-  "Batch", "Meta", "Me", "Operations", "Crowd", "Holders", "Locks", "Notes", "Queue", "Servers",
+  "Batch", "Meta", "Me", "Operations", "Crowd", "Holders", "Locks", "Notes", "Permits", "Queue", "Servers",
   "Tombstones", "Undo", "Epoch", "Migration", "RollCall", "Roster",
 }
 read_globals = {

@@ -1,7 +1,8 @@
 -- What one script call knows. src/script/ states the codes and layouts, and makes from each layout
 -- the functions `unpack_NAME`, `read_NAME` (into a table that exists) and `pack_NAME`.
 --
--- Where Redis keeps the definitions as a Function, these outlive the call. Every call sets them anew.
+-- Where Redis keeps the definitions as a Function, these outlive the call. Every call sets them
+-- first, some to tables from the Memory.
 
 local call, pack, unpack_from, byte = redis.call, struct.pack, struct.unpack, string.byte
 local min, max, concat = math.min, math.max, table.concat
@@ -23,6 +24,6 @@ local MAX_WORK = 1500
 
 -- EVAL defines every function in every call, so the other folders are defined only when needed.
 local need_locks, define_roll_call
-local Crowd, Holders, Locks, Notes, Queue, Servers, Tombstones, Undo
+local Crowd, Holders, Locks, Notes, Permits, Queue, Servers, Tombstones, Undo
 local Epoch, Migration, RollCall, Roster
 local Operations = {}

@@ -2,8 +2,8 @@
 
 -- INFO is dear, and familiar calls do without: they have the same poll as a call that asked, and for
 -- as long as a poll counts, its primary is trusted whatever has become of it. What must not go unseen
--- meanwhile is another history taking the place of its data. But a restart and a full sync both make
--- Redis load its Functions anew, which empties the Memory.
+-- meanwhile is a loss of its data. But a restart and a full sync both make Redis load its Functions
+-- anew, which empties the Memory, and a partial sync only adds calls, which change the Pulse.
 local function read_history()
   local replication = call('INFO', 'replication')
   if not replication:find('role:master', 1, true) then return nil, Status.NOT_PRIMARY end

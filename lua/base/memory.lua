@@ -1,10 +1,10 @@
 -- What a Function keeps between calls. Under EVAL this memory is always empty.
 --
 -- A call is *routine* while it needs nothing from roll_call/. Of the shard's record it then changes
--- only the Pulse. Every call that writes anything writes a new Pulse. So while Redis has the one
--- that the last routine call here wrote, nothing else has happened to the shard, and that call's
--- tables are still true. A call is *familiar* if its sender has also been here since, under the same
--- poll. It need not read those tables, nor check again what only roll_call/ can change.
+-- only the Pulse. Every call that writes to an open shard writes a new Pulse. So while Redis has the
+-- one that the last routine call here wrote, nothing else has happened to the shard, and that call's
+-- tables are still true. A call is *familiar* if its sender has also made one of those, under the
+-- same poll. It need not read those tables, nor check again what only roll_call/ can change.
 
 local Memory, is_routine, need_roll_call = {}, true, nil
 do
@@ -31,6 +31,9 @@ do
     if meta and meta.pulse == pulse then
       meta.pulse = nil
       return meta
+    elseif meta then
+      -- Senders that are never seen again still point to it.
+      meta.servers, meta.kept_locks = nil, nil
     end
   end
 

@@ -139,38 +139,17 @@ do
     return lock.crowd > 0 and Crowd.prune(lock) and has_room(lock, terms, own, is_in)
   end
 
-  -- Whether later permits that are in use fill the limit. Restoring can also bring back permits that
-  -- were released, but nobody has renewed those since the old primary's last word.
-  local function is_crowded_out(lock, permit, limit)
-    local in_use, others_allowed = 0, Holders.count(lock) - limit
-    local function count(other)
-      if other.token > permit.token and Holders.is_active(other)
-        and other.expires - other.span > Meta.began + Limit.MARGIN
-      then
-        in_use = in_use + 1
-      else
-        others_allowed = others_allowed - 1
-      end
-    end
-    if lock.holder then count(lock.holder) end
-    for page in lock.pages:gmatch('.') do
-      if others_allowed < 0 then return false end
-      for _, other in ipairs(Crowd.on_page(lock, page)) do count(other) end
-    end
-    return in_use >= limit
-  end
-
-  -- Whether later grants have conflicted with it. Restoring brings such leases together.
+  -- Whether a later grant has conflicted with it. Restoring brings such leases together.
   function Holders.is_superseded(lock, holder)
     if lock.crowd == 0 or holder.serial > Meta.last_old_token then return false end
-    local first, limit = lock.holder or holder, holder.limit
-    if first.token > holder.token and conflicts(first, holder) then return true end
+    if lock.holder and lock.holder.token > holder.token and conflicts(lock.holder, holder) then return true end
     for _, group in ipairs(Crowd.groups(lock)) do
       if group.newest > holder.token and conflicts(group, holder) then return true end
-      if group.mode == holder.mode then limit = min(limit, group.limit) end
     end
-    if first.mode == holder.mode then limit = min(limit, first.limit) end
-    return holder.mode == Mode.SEMAPHORE and Holders.count(lock) > limit and is_crowded_out(lock, holder, limit)
+  end
+
+  function Holders.is_over_limit(lock, permit)
+    return not has_room(lock, permit, nil, true)
   end
 
   function Holders.is_full(lock)

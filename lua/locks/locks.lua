@@ -53,7 +53,8 @@ do
         Fields.set(field, bytes ~= '' and bytes)
       end
       if lock.news and lock.watched_until > 0 then Notes.send(Limit.EVERYONE, NoteKind.CHANGED, field) end
-      if lock.waiting > 0 and lock.crowd == 0 then keep(lock, Fields.get(field)) else lock.bytes = nil end
+      local is_simple = lock.crowd == 0 and not lock.was_pruned
+      if lock.waiting > 0 and is_simple then keep(lock, Fields.get(field)) else lock.bytes = nil end
     end
   end
 end

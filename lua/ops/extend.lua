@@ -4,6 +4,7 @@
 Operations[Op.EXTEND] = { unpack = unpack_extend, run = function(field, extend)
   local lock = Locks.open(field)
   local holder = Holders.find(lock, extend)
+  if holder and Permits.enforce_limit(lock, holder) then holder = Holders.find(lock, extend) end
   if holder and holder.marks == 0 and Holders.is_superseded(lock, holder) then
     Holders.finish(lock, holder, Mark.REVOKED)
   elseif holder and Holders.is_active(holder) then

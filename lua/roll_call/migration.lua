@@ -27,7 +27,7 @@ do
     if version == Limit.FORMAT_VERSION then Fields.set('meta', false) end -- somebody has deleted `epoch`
     local stored = Fields.get(version == 2 and 'meta' or 'next')
     Meta = unpack_meta(stored or Blank.META, 1)
-    Meta.version, Meta.writes = Limit.FORMAT_VERSION, 0
+    Meta.version, Meta.writes = 2, 0
     if stored then return end
     Meta.stage = Stage.UNFENCED
     return Fields.get('meta') and Cause.UPGRADE or Cause.EMPTY

@@ -34,6 +34,7 @@ const LOCKS: Files = lua!(
     "locks/tombstones",
     "locks/holders",
     "locks/crowd",
+    "locks/permits",
     "locks/locks",
     "locks/undo",
     "locks/queue",

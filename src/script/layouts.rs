@@ -17,6 +17,7 @@ layouts! {
 
     /// The field `epoch`.
     Meta {
+        /// 2, the format in which this was the field `meta`, until a Pulse overrides it.
         version: u8,
         stage: Stage,
         epoch: u64,

@@ -290,10 +290,10 @@ async fn permits_above_the_limit_meet_in_a_pause() {
 #[tokio::test]
 async fn a_released_permit_that_comes_back_revokes_no_other() {
     let (redis, server) = single().await;
-    let (oldest, released) = (server.take(permit("x", 2)).await, server.take(permit("x", 2)).await);
+    let released = server.take(permit("x", 1)).await;
     let snapshot = snapshot(&redis).await;
     server.release(&released).await;
-    let newest = server.take(permit("x", 2)).await;
+    let (oldest, newest) = (server.take(permit("x", 2)).await, server.take(permit("x", 2)).await);
     roll_back(&redis, snapshot);
     // By the end of a full pause, the newest counts as being in use.
     let until = Instant::now() + std::time::Duration::from_secs(4);

@@ -77,6 +77,7 @@ async fn aftermath(world: &World) -> Option<()> {
     }
     served_in_order(world).await?;
     cancelled_calls_leave_nothing(world).await?;
+    late_duplicates_take_nothing(world).await?;
     world.sleep(pause + 2 * SECOND).await;
     no_litter(world)?;
 
@@ -126,6 +127,18 @@ async fn cancelled_calls_leave_nothing(world: &World) -> Option<()> {
         world.release(0, &obstacle.id).await;
         let lease = world.must_grant(0, "x", ttl, SECOND, Rule::NoLitter).await?;
         world.release(0, &lease.id).await;
+    }
+    Some(())
+}
+
+async fn late_duplicates_take_nothing(world: &World) -> Option<()> {
+    for duplicates in [true, false] {
+        world.change(|network| network.links[0].duplicates = duplicates);
+        for lock in ["late 1", "late 2", "late 3"] {
+            let lease = world.must_grant(0, lock, LONGEST * world.plan.grace, SECOND, Rule::NoLitter).await?;
+            world.release(0, &lease.id).await;
+        }
+        world.sleep(if duplicates { 2 * SECOND } else { 0 }).await;
     }
     Some(())
 }

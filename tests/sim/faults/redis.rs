@@ -18,6 +18,8 @@ pub enum RedisFault {
     Full,
     RestartEmpty,
     OldSnapshot,
+    /// The primary is demoted, synced from a replica that lagged, and promoted, with no connection lost.
+    Resync,
     Freeze,
     Failover,
     KillPrimary,
@@ -30,7 +32,7 @@ pub enum RedisFault {
     Rollback,
 }
 
-pub const REDIS_FAULTS: [RedisFault; 18] = {
+pub const REDIS_FAULTS: [RedisFault; 19] = {
     use RedisFault::*;
     [
         Flush,
@@ -39,6 +41,7 @@ pub const REDIS_FAULTS: [RedisFault; 18] = {
         Full,
         RestartEmpty,
         OldSnapshot,
+        Resync,
         Freeze,
         Failover,
         Failover,
@@ -155,6 +158,14 @@ impl Faults {
                     world.sleep(if fault == RedisFault::OldSnapshot { world.span(SECOND) } else { 0 }).await;
                 }
                 self.restart(primary, async { world.sleep(length).await }).await;
+            }
+            RedisFault::Resync => {
+                let lagging = world.network().deployment.nodes[primary].data.clone();
+                world.sleep(world.span(SECOND)).await;
+                let id = world.change(|network| network.deployment.new_id());
+                change(primary, &|node| {
+                    (node.data, node.id, node.loads) = (lagging.clone(), id, node.loads + 1)
+                });
             }
             RedisFault::KillOther => {
                 self.restart(sentinel.unwrap_or_else(|| world.pick(0..nodes)), world.sleep(length)).await
