@@ -254,6 +254,24 @@ async fn near_its_memory_budget_it_refuses_new_work_renews_and_gives_memory_back
 }
 
 #[tokio::test]
+async fn many_small_heartbeats_share_a_round_trip() {
+    let Linked { network, host, far, .. } = &linked().await;
+    let lease_ids = vec![far.take(request("held")).await.id];
+    let ((beats, mut answers), before) = (far.heartbeat().await, far.metric("batch_size_count").await);
+    network.hold_replies(*host);
+    (1..=60).for_each(|sequence| {
+        beats.send(HeartbeatRequest { lease_ids: lease_ids.clone(), sequence }).unwrap()
+    });
+    eventually("they have arrived", async || far.stub().get_info(GetInfoRequest {}).await.is_ok()).await;
+    network.heal();
+    for sequence in 1..=60 {
+        assert_eq!(soon(answers.message()).await.unwrap().unwrap().sequence, sequence);
+    }
+    let batches = far.metric("batch_size_count").await - before;
+    assert!(batches < 15.0, "{batches} batches");
+}
+
+#[tokio::test]
 async fn restless_renewals_leave_room_for_an_acquire() {
     let Linked { network, host, far, .. } = &linked().await;
     let lease_id = far.take(request("held")).await.id;

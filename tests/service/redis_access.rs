@@ -137,6 +137,23 @@ async fn tls_with_a_given_ca_or_the_systems_and_a_client_certificate() {
 }
 
 #[tokio::test]
+async fn the_first_key_exchange_on_offer_is_cheap_for_redis() {
+    use tokio::io::AsyncReadExt;
+    let (folder, listener) =
+        (tempfile::tempdir().unwrap(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    Authority::new(folder.path());
+    let ca = format!("--redis-ca={}/ca.pem", folder.path().display());
+    let _server = Server::spawn(&format!("rediss://{}", listener.local_addr().unwrap()), &[&ca]);
+    let (mut stream, mut header) = (soon(listener.accept()).await.unwrap().0, [0; 5]);
+    stream.read_exact(&mut header).await.unwrap();
+    let mut hello = vec![0; u16::from_be_bytes([header[3], header[4]]).into()];
+    stream.read_exact(&mut hello).await.unwrap();
+    // The extension key_share, with one share of 32 bytes for X25519.
+    let x25519 = [0, 51, 0, 38, 0, 36, 0, 29, 0, 32];
+    assert!(hello.windows(x25519.len()).any(|bytes| bytes == x25519));
+}
+
+#[tokio::test]
 async fn a_unix_socket_and_ipv6_reach_the_same_locks_but_another_namespace_does_not() {
     let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
     let redis = Redis::start(&["unixsocket redis.sock", "bind 127.0.0.1 -::1"]).await;

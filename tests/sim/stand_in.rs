@@ -1,5 +1,6 @@
 //! Checks the simulator's Redis against a real one, with the script calls of seeded runs. The real
-//! one runs them by EVAL, so this also shows that a Function's memory changes no outcome.
+//! one runs them by EVAL and without shortcuts, so this also shows that neither those nor a
+//! Function's memory change any outcome.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use crate::{
 fn script(is_real: bool) -> Script {
     let edits = [
         ("call('INFO', 'replication')", "'role:master master_replid:' .. KEYS[4]"),
+        ("Gate.set() and Shortcuts", "Gate.set() and false"),
         ("call('TIME')", "{ KEYS[2], KEYS[3] }"),
         ("'COUNT', count)", "'COUNT', 100000)"),
         (
@@ -27,10 +29,11 @@ fn script(is_real: bool) -> Script {
             "local function position(f) local n = 0 for i = 1, #f do n = (n * 257 + byte(f, i)) % 2 ^ 44 end return n end local key, changes",
         ),
     ];
+    edits.iter().for_each(|(old, _)| assert!(SCRIPT.library.contains(old), "{old} is no longer there"));
     Script::assemble(|_, source| {
         edits
             .iter()
-            .skip(if is_real { 0 } else { 2 })
+            .skip(if is_real { 0 } else { 3 })
             .fold(source.into(), |source: String, (old, new)| source.replace(old, new))
     })
 }
@@ -73,6 +76,9 @@ async fn a_real_redis_gives_the_same_replies() {
                 real
             );
         }
+        // A probe without its shortcut writes this too, with clocks that the Pulse overrides.
+        call.hash.remove(b"epoch");
+        redis::cmd("HDEL").arg("shard").arg("epoch").exec(&mut connection).unwrap();
         let real: BTreeMap<Vec<u8>, Vec<u8>> =
             redis::cmd("HGETALL").arg("shard").query(&mut connection).unwrap();
         assert_eq!(call.hash.fields().cloned().collect::<BTreeMap<_, _>>(), real);
