@@ -24,7 +24,7 @@ function Clock.advance()
   local meta = Meta
   local contact, passed = meta.contact, earliest - meta.contact_at
   if passed > 0 then
-    contact = contact + (passed < Batch.longest_gap and passed or Batch.longest_gap)
+    contact = contact + (passed < Sender.longest_gap and passed or Sender.longest_gap)
     meta.contact, meta.contact_at = contact, earliest
   end
   if contact < meta.opens_at then

@@ -75,7 +75,7 @@ do
     local sent = 0
     if meta then
       sent = written <= CHUNK and written or 0
-      call('HSET', key, 'meta', meta, Batch.own_field, me, unpack(writes, 1, sent))
+      call('HSET', key, 'meta', meta, Sender.own_field, me, unpack(writes, 1, sent))
     end
     if sent < written then send('HSET', writes, written) end
     if deleted > 0 then send('HDEL', deletes, deleted) end

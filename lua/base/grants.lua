@@ -4,8 +4,8 @@ local Grants = {}
 
 -- Most of a server's calls have the same Terms.
 function Grants.terms(bytes)
-  if bytes ~= Batch.terms_bytes then Batch.terms, Batch.terms_bytes = unpack_terms(bytes, 1), bytes end
-  return Batch.terms
+  if bytes ~= Sender.terms_bytes then Sender.terms, Sender.terms_bytes = unpack_terms(bytes, 1), bytes end
+  return Sender.terms
 end
 
 -- The serial is shard time, or the last one plus one. It is also the token, except in a re-entry.
@@ -30,7 +30,7 @@ function Grants.record(key, attempt, terms, token)
   end
   local record = pack(format_of('Record', [[mode marks key serial token attempt expires hold_until confirmer keeper
     second_attempt undo acquired epoch ttl span limit details]]),
-    terms.mode, 0, key, serial, token or serial, attempt, expires, hold_until, Batch.server, 0,
+    terms.mode, 0, key, serial, token or serial, attempt, expires, hold_until, Sender.server, 0,
     0, undo, now, Meta.epoch, ttl, ttl, terms.limit, #details, details)
   terms.granted_at, terms.record, terms.rest = now, record, false
   return record

@@ -9,8 +9,8 @@ local function read_history()
   if not replication:find('role:master', 1, true) then return nil, Status.NOT_PRIMARY end
   local _, label_end = replication:find('master_replid:', 1, true)
   local replid = replication:sub(label_end + 1, label_end + 40)
-  if Batch.replid ~= '' and Batch.replid ~= replid then return nil, Status.OTHER_HISTORY end
-  return replid .. Batch.term
+  if Sender.replid ~= '' and Sender.replid ~= replid then return nil, Status.OTHER_HISTORY end
+  return replid .. Sender.term
 end
 
 -- Whether the shard has lost, in the sender's epoch, a batch that was answered.
@@ -23,14 +23,14 @@ end
 -- Why the shard's data may lack leases that somebody still believes in, if it may.
 local function cause_of_loss(history, answered, answered_at)
   if Meta.history ~= history then return Cause.HISTORY end
-  if Meta.epoch < Batch.epoch then return Cause.ROLLBACK end
-  if Meta.epoch > Batch.epoch then
+  if Meta.epoch < Sender.epoch then return Cause.ROLLBACK end
+  if Meta.epoch > Sender.epoch then
     -- A silence that a running server was part of may be a rollback or a step in disguise.
     if answered > 0 and not Meta.has_lost_data then return Cause.ROLLBACK end
   elseif has_gone_back(answered, answered_at) then
     return Cause.ROLLBACK
   end
-  if Batch.silence > 0 and now - Meta.last_call > Batch.silence then return Cause.SILENCE end
+  if Sender.silence > 0 and now - Meta.last_call > Sender.silence then return Cause.SILENCE end
 end
 
 -- A server that has no field is ABSENT.
@@ -44,7 +44,7 @@ end
 
 -- Returns a cause if an epoch must begin.
 local function read_shard(pulse)
-  Fields.prefetch({ 'epoch', Batch.own_field })
+  Fields.prefetch({ 'epoch', Sender.own_field })
   local stored, cause = pulse and byte(pulse) == Limit.FORMAT_VERSION and Fields.get('epoch'), nil
   if stored then
     Meta = unpack_meta(stored, 1)
@@ -63,7 +63,7 @@ local function load(pulse, answered, answered_at)
   if refusal then return refusal end
   if pulse and byte(pulse) > Limit.FORMAT_VERSION then return Status.NEWER_FORMAT end
   local cause = not Meta and read_shard(pulse)
-  Me = Meta.servers[Batch.server] or read_server(Batch.server, Batch.own_field)
+  Me = Meta.servers[Sender.server] or read_server(Sender.server, Sender.own_field)
   Clock.read()
   cause = cause or cause_of_loss(history, answered, answered_at)
   if cause then

@@ -12,16 +12,16 @@ do
   local senders, shards, count = {}, {}, 0
 
   function need_roll_call()
-    senders[Batch.bytes], is_routine = nil, false
+    senders[Sender.bytes], is_routine = nil, false
     define_roll_call()
   end
 
   function Memory.recall_sender(bytes)
-    Batch, is_routine = senders[bytes], true
-    if Batch then return end
+    Sender, is_routine = senders[bytes], true
+    if Sender then return end
     if count == MOST_SENDERS then senders, shards, count = {}, {}, 0 end
-    Batch = unpack_sender(bytes, 1)
-    senders[bytes], Batch.bytes, count = Batch, bytes, count + 1
+    Sender = unpack_sender(bytes, 1)
+    senders[bytes], Sender.bytes, count = Sender, bytes, count + 1
   end
 
   -- The shard's Meta, if it is still true. Its `pulse` is set only from the end of a routine call to
@@ -39,6 +39,6 @@ do
 
   -- At the end of a routine call that was not familiar.
   function Memory.keep(key, poll)
-    shards[key], Batch.meta, Batch.poll = Meta, Meta, poll
+    shards[key], Sender.meta, Sender.poll = Meta, Meta, poll
   end
 end

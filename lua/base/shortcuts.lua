@@ -26,7 +26,7 @@ do
     local key, serial, _, next_at = unpack_from(format_of('Release', 'key serial waives_min_hold'), bytes, at)
     -- This running lease and no other, with no min_hold and no other server to tell.
     if its_serial == serial and its_key == key and marks == 0 and expires > now and hold_until == 0
-      and confirmer == Batch.server and keeper == 0
+      and confirmer == Sender.server and keeper == 0
     then
       set(field, false)
       return next_at, Answer.YES
@@ -48,7 +48,7 @@ do
     -- This running lease, which the sender has renewed before: only its expiry changes.
     if its_serial == serial and its_key == key and marks == 0 and expires > now and expires <= now + ttl
       and ttl <= span and undo == UndoState.SEEN and epoch == Meta.epoch
-      and (confirmer == Batch.server or confirmer == Limit.EVERYONE)
+      and (confirmer == Sender.server or confirmer == Limit.EVERYONE)
     then
       local start = pack(format_of('Record', 'mode marks key serial token attempt expires'),
         mode, 0, key, serial, token, 0, now + ttl)

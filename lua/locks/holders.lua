@@ -81,7 +81,7 @@ do
 
   -- The sender is about to report this lease, and so will remember it.
   function Holders.confirm(holder)
-    if holder.confirmer ~= Batch.server then holder.confirmer = Limit.EVERYONE end
+    if holder.confirmer ~= Sender.server then holder.confirmer = Limit.EVERYONE end
     holder.epoch = Meta.epoch
   end
 
@@ -103,10 +103,10 @@ do
     local confirmer, keeper = holder.confirmer, holder.keeper
     -- The sender knows of a plain release from its answer.
     local tells_sender = at_once or marks ~= Mark.RELEASED
-    if tells_sender or confirmer ~= Batch.server or keeper ~= 0 then
+    if tells_sender or confirmer ~= Sender.server or keeper ~= 0 then
       local record, told = pack_record(holder), { [confirmer] = true }
       if keeper ~= 0 and confirmer ~= Limit.EVERYONE then told[keeper] = true end
-      told[Batch.server] = tells_sender or nil
+      told[Sender.server] = tells_sender or nil
       for server in pairs(told) do Notes.send(server, NoteKind.ENDED, lock.field, 0, 0, record) end
     end
     Holders.save(lock, holder)

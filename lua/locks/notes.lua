@@ -15,10 +15,10 @@ end
 function Notes.deliver()
   local own = ''
   for server, outbox in pairs(outboxes) do
-    if server == Batch.server then
+    if server == Sender.server then
       own = outbox[2] and concat(outbox) or outbox[1]
     else
-      redis.pcall('PUBLISH', Batch.channels .. string.format('%.0f', server), concat(outbox))
+      redis.pcall('PUBLISH', Sender.channels .. string.format('%.0f', server), concat(outbox))
     end
   end
   return pack('<I4', #own) .. own

@@ -71,7 +71,7 @@ do
     end
     forget_asker(waiter, ask.attempt)
     if #waiter.askers == MAX_ASKERS then table.remove(waiter.askers, 1) end
-    waiter.askers[#waiter.askers + 1] = { server = Batch.server, session = Me.session, attempt = ask.attempt }
+    waiter.askers[#waiter.askers + 1] = { server = Sender.server, session = Me.session, attempt = ask.attempt }
     waiter.terms = ask.terms
     put(lock, waiter)
     return waiter
@@ -113,7 +113,7 @@ do
 
   local function own_asker(waiter)
     for i = 1, #waiter.askers do
-      if waiter.askers[i].server == Batch.server then return waiter.askers[i] end
+      if waiter.askers[i].server == Sender.server then return waiter.askers[i] end
     end
   end
 
@@ -140,7 +140,7 @@ do
           return step < MAX_STEPS
         end
         local record = Queue.claim(lock, head, own.attempt, terms)
-        Notes.send(Batch.server, NoteKind.GRANTED, lock.field, own.attempt, 0, record)
+        Notes.send(Sender.server, NoteKind.GRANTED, lock.field, own.attempt, 0, record)
       end
     end
     return false

@@ -15,7 +15,7 @@ Operations[Op.ADOPT] = { unpack = unpack_adopt, run = function(_, adopt)
     if holder and holder.span > adopt.grace and Servers.get(holder.confirmer).state ~= State.LIVE then
       holder.confirmer = Limit.EVERYONE
       Holders.save(lock, holder)
-      Notes.send(Batch.server, NoteKind.ADOPTED, lock.field, 0, 0, pack_record(holder))
+      Notes.send(Sender.server, NoteKind.ADOPTED, lock.field, 0, 0, pack_record(holder))
     end
   end
   work = work + STEP

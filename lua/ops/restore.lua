@@ -30,7 +30,7 @@ do
     end
     holder = Holders.merge(lock, remembered, holder)
     Undo.restore(holder, remembered)
-    if restore.is_copy then holder.keeper = Batch.server else Holders.confirm(holder) end
+    if restore.is_copy then holder.keeper = Sender.server else Holders.confirm(holder) end
     if not Holders.save(lock, holder) then return Answer.NO end
     return Answer.LEASE, pack_record(holder)
   end }

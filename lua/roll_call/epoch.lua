@@ -33,12 +33,12 @@ do
     end
     -- Epochs rise, so a server can tell when a shard has gone back to an earlier one. The last term
     -- keeps two primaries whose clocks are behind from choosing the same number.
-    Meta.epoch = max(now, Meta.epoch, Batch.epoch) + 1 + Batch.server % 1000
+    Meta.epoch = max(now, Meta.epoch, Sender.epoch) + 1 + Sender.server % 1000
     if Meta.stage ~= Stage.UNFENCED then Meta.stage = Stage.PAUSED end
     Meta.history, Meta.cause, Meta.is_complete, Meta.awaited, Meta.pruned_at = history, cause, false, 0, 0
     Meta.began, Meta.full_pause_end, Meta.opens_at = now, now, Meta.contact
     Meta.sweep_cursor, Meta.next_sweep = '0', now
-    Epoch.cover(Batch.grace)
+    Epoch.cover(Sender.grace)
 
     local survivors = Roster.all()
     for _, server in ipairs(survivors) do
@@ -48,7 +48,7 @@ do
     Meta.last_call, Meta.contact_at = now, now
     Roster.replace(survivors)
     Roster.hurry()
-    if cause == Cause.EMPTY and Batch.is_new_redis then
+    if cause == Cause.EMPTY and Sender.is_new_redis then
       Meta.full_pause_end, Meta.opens_at = 0, Meta.contact
       Epoch.open()
     end
@@ -59,7 +59,7 @@ do
   -- suspended, so its word is not taken.
   function Epoch.correct_clock(answered)
     local is_witness = answered == 0 or Me.state == State.LIVE
-    if is_witness and Batch.corrections == Meta.corrections and earliest < now then
+    if is_witness and Sender.corrections == Meta.corrections and earliest < now then
       Meta.offset, now = Meta.offset + earliest - now, earliest
       Meta.corrections, Meta.contact_at = Meta.corrections + 1, min(Meta.contact_at, now)
     end
@@ -67,8 +67,8 @@ do
 
   -- Ends a call that was not routine.
   function Epoch.save(is_done, pulse)
-    if Batch.roster_changed then Roster.save() elseif not is_done then return end
-    Fields.set(Batch.own_field, Me.state ~= State.ABSENT and pack_member(Me) .. pack_contact(Me))
+    if Meta.roster_changed then Roster.save() elseif not is_done then return end
+    Fields.set(Sender.own_field, Me.state ~= State.ABSENT and pack_member(Me) .. pack_contact(Me))
     Fields.set(Meta.stage == Stage.UNFENCED and 'next' or 'epoch', pack_meta(Meta))
     if Meta.stage ~= Stage.UNFENCED then Fields.set('meta', pulse) end
     Fields.flush()

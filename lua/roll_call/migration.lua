@@ -15,8 +15,8 @@ do
   local function list_old_servers(reach)
     local server = Servers.get(OLD_SERVERS)
     Roster.all()
-    server.state, server.grace, server.about = State.GONE, Batch.grace, 'any\n0.1.0'
-    server.reach, server.heard = max(server.reach, reach, Batch.grace), Meta.contact
+    server.state, server.grace, server.about = State.GONE, Sender.grace, 'any\n0.1.0'
+    server.reach, server.heard = max(server.reach, reach, Sender.grace), Meta.contact
     Roster.update(server)
   end
 

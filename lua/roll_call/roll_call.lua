@@ -61,9 +61,9 @@ do
   -- its own clock, which may have stood still, so Redis's must agree. A newcomer that the others had
   -- not seen may have copied a shard that was rolled back.
   local function join_epoch()
-    local join = Batch.join ~= '' and Meta.stage ~= Stage.OPEN and unpack_join(Batch.join, 1)
+    local join = Sender.join ~= '' and Meta.stage ~= Stage.OPEN and unpack_join(Sender.join, 1)
     local has_standing = join and join.has_standing and join.announced > 0
-      and redis_time - join.vouched_at < Batch.grace
+      and redis_time - join.vouched_at < Sender.grace
     if join and join.roster ~= '' and not Meta.is_complete then merge(join, has_standing) end
     Me.announced = has_standing and Me.state == State.LIVE and min(join.announced, Me.reach) or 0
     Me.epoch, Me.heard, Me.seen = Meta.epoch, Meta.contact, 0
@@ -71,14 +71,14 @@ do
   end
 
   local function enrol()
-    local is_news = Me.state ~= State.LIVE or Me.is_forgotten or Batch.reach > Me.reach
-    if is_news or Batch.reach ~= Me.reach then
+    local is_news = Me.state ~= State.LIVE or Me.is_forgotten or Sender.reach > Me.reach
+    if is_news or Sender.reach ~= Me.reach then
       local since = Me.since
       Roster.all()
       if Me.state ~= State.LIVE then Me.announced = 0 end
       if not Me.awaited then Me.lost_at = 0 end
-      Me.state, Me.is_forgotten, Me.grace, Me.about = State.LIVE, false, Batch.grace, Batch.about
-      Me.reach, Me.announced = Batch.reach, min(Me.announced, Batch.reach)
+      Me.state, Me.is_forgotten, Me.grace, Me.about = State.LIVE, false, Sender.grace, Sender.about
+      Me.reach, Me.announced = Sender.reach, min(Me.announced, Sender.reach)
       Roster.update(Me)
       Epoch.cover(Me.grace)
       if is_news then Roster.hurry() else Me.since = since end
@@ -129,7 +129,7 @@ do
   function RollCall.attend()
     if Me.epoch ~= Meta.epoch then join_epoch() end
     enrol()
-    if Me.awaited and Batch.has_restored then report() end
+    if Me.awaited and Sender.has_restored then report() end
     if Meta.stage == Stage.PAUSED or Meta.stage == Stage.UNFENCED then
       if Meta.is_complete and Meta.awaited == 0 and not Meta.has_old_records then
         Epoch.open()

@@ -4,7 +4,7 @@
 Roster = {}
 do
   function Roster.all()
-    if not Batch.roster then
+    if not Meta.roster then
       local bytes, at, members, fields = Fields.get('roster') or '', 1, {}, {}
       while at <= #bytes do
         members[#members + 1], at = unpack_member(bytes, at)
@@ -15,14 +15,14 @@ do
         members[i] = Servers.get(member.id)
         if members[i].state == State.ABSENT then read_member(members[i], pack_member(member), 1) end
       end
-      Batch.roster = members
+      Meta.roster = members
     end
-    return Batch.roster
+    return Meta.roster
   end
 
   -- Returns the version that this call will leave.
   function Roster.change()
-    if not Batch.roster_changed then Meta.roster_version, Batch.roster_changed = Meta.roster_version + 1, true end
+    if not Meta.roster_changed then Meta.roster_version, Meta.roster_changed = Meta.roster_version + 1, true end
     return Meta.roster_version
   end
 
@@ -34,7 +34,7 @@ do
 
   -- Call it after changing a server's Member.
   function Roster.update(server)
-    if not position(server) then table.insert(Batch.roster, server) end
+    if not position(server) then table.insert(Meta.roster, server) end
     server.since = Roster.change()
     Servers.put(server)
     Roster.sum_up_missing()
@@ -43,7 +43,7 @@ do
   -- The same for many servers at once, in place of the whole roster.
   function Roster.replace(servers)
     Roster.change()
-    Batch.roster = servers
+    Meta.roster = servers
     for _, server in ipairs(servers) do Servers.put(server) end
     Roster.sum_up_missing()
   end
@@ -60,7 +60,7 @@ do
   function Roster.remove(server)
     local at = position(server)
     if not at then return end
-    table.remove(Batch.roster, at)
+    table.remove(Meta.roster, at)
     Roster.erase(server)
     Roster.change()
     Roster.sum_up_missing()
@@ -68,7 +68,7 @@ do
 
   -- Tells the others to call now, and not at their next probe.
   function Roster.hurry()
-    Notes.send(Limit.EVERYONE, NoteKind.ROSTER, '', Batch.shard)
+    Notes.send(Limit.EVERYONE, NoteKind.ROSTER, '', Sender.shard)
   end
 
   function Roster.leases_end(server)

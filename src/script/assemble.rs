@@ -19,14 +19,16 @@ macro_rules! lua {
 }
 
 const BASE: Files = lua!(
-    "base/batch",
+    "base/call",
     "base/memory",
     "base/fields",
     "base/clock",
     "base/load",
     "base/gate",
     "base/grants",
-    "base/shortcuts"
+    "base/shortcuts",
+    "base/operations",
+    "base/finish"
 );
 const LOCKS: Files = lua!(
     "locks/notes",

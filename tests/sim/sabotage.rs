@@ -77,8 +77,8 @@ pub const SABOTAGES: &[Sabotage] = &[
     Sabotage(
         "a late batch does nothing",
         "main",
-        "if now > earliest + Limit.TIMEOUT or not is_current then",
-        "if now > earliest + 2 ^ 40 then",
+        "if sequence < last or follows > last then",
+        "if false then",
     ),
     Sabotage("a Function's memory is checked", "base/memory", "meta.pulse == pulse", "meta.pulse"),
     Sabotage("a semaphore has a limit", "locks/holders", "and 1 or 0) < limit", "and 1 or 0) <= limit"),

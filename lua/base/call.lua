@@ -7,9 +7,9 @@
 local call, pack, unpack_from, byte = redis.call, struct.pack, struct.unpack, string.byte
 local min, max, concat = math.min, math.max, table.concat
 
-local Batch -- the Sender
-local Meta  -- the shard's own record
-local Me    -- the sender's Member and Contact
+local Sender -- who has sent the batch
+local Meta   -- the shard's own record
+local Me     -- the sender's Member and Contact
 
 local redis_time  -- Redis's own clock
 local now         -- shard time. A whole batch happens at this one moment
