@@ -66,7 +66,7 @@ pub const SABOTAGES: &[Sabotage] = &[
         "elseif check.keeper ~= 0 then",
         "elseif false then",
     ),
-    Sabotage("the token floor runs on", "main", "if meta.last_token < token_floor then", "if false then"),
+    Sabotage("the token floor runs on", "main", "if Meta.last_token < token_floor then", "if false then"),
     Sabotage("a shortcut passes the gate", "base/shortcuts", " or terms.ttl > longest_ttl", ""),
     Sabotage(
         "a repeat's grant is not undone",
