@@ -1,12 +1,10 @@
 //! Gets a round of batches to a shard's vouched primary, and their replies back.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use parking_lot::Mutex;
 use redis::{ErrorKind, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
 use tokio::time::Instant;
 
-use super::{Address, Node, Route, Trouble, View};
+use super::{Address, Node, Route, Trouble, View, node::is_turned_down};
 use crate::script::{Batch, Reply, SCRIPT};
 
 /// Redirections and ways to call the script that one round may go through.
@@ -46,7 +44,7 @@ pub async fn deliver(
     let (mut target, mut manner) = (owner.clone(), Manner::default());
     for _ in 0..MAX_TRIES {
         let node = &target.node;
-        let uses_function = node.has_functions.load(Relaxed);
+        let uses_function = node.has_functions().await.map_err(|error| lost(node, error))?;
         let error = match call(node, key, batches, &manner, uses_function).await {
             Ok(replies) => return accept(&view.lock(), shard, owner, &target, &replies),
             Err(error) => error,
@@ -60,13 +58,14 @@ pub async fn deliver(
             (target, manner.asking) = (next, error.kind() == ErrorKind::Server(ServerErrorKind::Ask));
         } else if uses_function && text.contains("Function not found") {
             match node.query::<Value>(&["FUNCTION", "LOAD", "REPLACE", &SCRIPT.library]).await {
-                Err(error) if is_turned_down(&error) => node.has_functions.store(false, Relaxed),
-                Err(error) if error.code() != Some("OOM") => return Err(lost(node, error)),
-                Err(_) => node.has_functions.store(false, Relaxed),
+                Err(error) if is_turned_down(&error) || error.code() == Some("OOM") => {
+                    node.do_without_functions()
+                }
+                Err(error) => return Err(lost(node, error)),
                 Ok(_) => {}
             }
         } else if uses_function && is_turned_down(&error) {
-            node.has_functions.store(false, Relaxed);
+            node.do_without_functions();
         } else if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) {
             manner.with_source = true;
         } else if !manner.is_full && text.contains("used memory >") {
@@ -76,11 +75,6 @@ pub async fn deliver(
         }
     }
     Err(Trouble::SlotInDoubt.into())
-}
-
-/// Redis 6.2 has no Functions, and an ACL may forbid them. EVAL does the same at a higher cost.
-fn is_turned_down(error: &RedisError) -> bool {
-    error.code() == Some("NOPERM") || error.to_string().contains("unknown command")
 }
 
 fn lost(node: &Node, error: RedisError) -> Undelivered {

@@ -3,12 +3,13 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use bb8_redis::bb8::{self, ManageConnection};
+use parking_lot::Mutex;
 use redis::{ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, Value};
 use tokio::time::timeout;
 
@@ -53,8 +54,8 @@ impl ManageConnection for Manager {
 pub struct Node {
     pub address: Address,
     pub transport: Arc<dyn Transport>,
-    /// Cleared once the node has turned Functions down.
-    pub(super) has_functions: AtomicBool,
+    /// Whether Functions work, and on which generation. The next may lead to another Redis.
+    functions: Mutex<Option<(bool, u64)>>,
     pool: bb8::Pool<Manager>,
     generation: Arc<AtomicU64>,
 }
@@ -76,7 +77,7 @@ impl Node {
         Arc::new(Self {
             address,
             transport,
-            has_functions: true.into(),
+            functions: Mutex::default(),
             pool: pool.build_unchecked(manager),
             generation,
         })
@@ -84,6 +85,23 @@ impl Node {
 
     pub fn reconnect(&self) {
         self.generation.fetch_add(1, Relaxed);
+    }
+
+    /// Asks with a bare FCALL. A Redis without it would quote a batch's bytes in its error, and an
+    /// error that is not text ends the connection.
+    pub(super) async fn has_functions(&self) -> RedisResult<bool> {
+        let generation = self.generation.load(Relaxed);
+        if let Some((answer, _)) = self.functions.lock().filter(|(_, asked)| *asked == generation) {
+            return Ok(answer);
+        }
+        let answer =
+            !sole_value::<Value>(self.send(&command(&["FCALL"])).await?).is_err_and(|e| is_turned_down(&e));
+        *self.functions.lock() = Some((answer, generation));
+        Ok(answer)
+    }
+
+    pub(super) fn do_without_functions(&self) {
+        *self.functions.lock() = Some((false, self.generation.load(Relaxed)));
     }
 
     /// Redis's own errors are among the values.
@@ -113,6 +131,11 @@ impl Node {
                 .await?,
         )
     }
+}
+
+/// Redis 6.2 has no Functions, and an ACL may forbid them. EVAL does the same at a higher cost.
+pub(super) fn is_turned_down(error: &RedisError) -> bool {
+    error.code() == Some("NOPERM") || error.to_string().contains("unknown command")
 }
 
 fn command(words: &[&str]) -> Pipeline {

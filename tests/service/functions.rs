@@ -66,6 +66,20 @@ async fn servers_with_and_without_functions_share_a_queue() {
     eventually("nothing is left", async || redis.has_no_locks().await).await;
 }
 
+/// As Redis 6.2 does, it then quotes the arguments of an FCALL in its error.
+#[tokio::test]
+async fn a_redis_may_come_back_without_functions() {
+    let (mut redis, server) = single().await;
+    let lease = server.take(request("x")).await;
+    if has_functions(&redis).await {
+        let settings = std::fs::read_to_string(redis.path("redis.conf")).unwrap();
+        std::fs::write(redis.path("redis.conf"), settings + "rename-command FCALL ''\n").unwrap();
+    }
+    redis.restart().await;
+    eventually("it grants again", async || server.acquire(request("y")).await.is_ok()).await;
+    server.extend(&lease, None).await.unwrap();
+}
+
 #[tokio::test]
 async fn format_2_opens_without_a_pause() {
     let (redis, server) = single().await;

@@ -198,6 +198,7 @@ impl Deployment {
             let replication =
                 || replication_info(self.is_primary(node), &format!("{:040x}", self.nodes[node].id));
             match (&words[0][..], words.get(1).map_or(&[][..], Vec::as_slice)) {
+                (b"FCALL", b"") => error("ERR wrong number of arguments for 'fcall' command"),
                 (b"FCALL", function) => self.redirection(node, &words[3], was_asking).unwrap_or_else(|| {
                     self.run_script(node, function.ends_with(b"_full"), words, caller, output)
                 }),
