@@ -32,8 +32,9 @@ do
       meta.pulse = nil
       return meta
     elseif meta then
-      -- Senders that are never seen again still point to it.
-      meta.servers, meta.kept_locks = nil, nil
+      -- It is emptied because senders that are never seen again still point to it. Its Pulse may come
+      -- back, as a key of this name in another database shares this memory.
+      shards[key], meta.servers, meta.kept_locks = nil, nil, nil
     end
   end
 

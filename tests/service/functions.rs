@@ -66,6 +66,20 @@ async fn servers_with_and_without_functions_share_a_queue() {
     eventually("nothing is left", async || redis.has_no_locks().await).await;
 }
 
+/// All databases share a Function's memory, and their keys have the same name.
+#[tokio::test]
+async fn two_databases_keep_their_locks_apart() {
+    let (redis, busy) = single().await;
+    let other = Server::start(&format!("{}/1", redis.url()), &[]).await;
+    let held = other.take(lasting("x", 60_000)).await;
+    for _ in 0..20 {
+        busy.release(&busy.acquire(request("x")).await.unwrap()).await;
+        assert_eq!(other.inspect("x").await.holders.len(), 1);
+        busy.release(&busy.acquire(request("x")).await.unwrap()).await;
+        other.extend(&held, None).await.unwrap();
+    }
+}
+
 /// As Redis 6.2 does, it then quotes the arguments of an FCALL in its error.
 #[tokio::test]
 async fn a_redis_may_come_back_without_functions() {
