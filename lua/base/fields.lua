@@ -51,6 +51,12 @@ do
     return step[1], fields
   end
 
+  -- `begin` has tried HMGET.
+  function Fields.raise_if_unreadable()
+    call('HGET', key, '')
+    Fields.scan('0', '', '1')
+  end
+
   local function send(command, words, count)
     for from = 1, count, CHUNK do
       call(command, key, unpack(words, from, from + CHUNK > count and count or from + CHUNK - 1))

@@ -33,7 +33,7 @@ local function run_operations(arguments, at, shortcuts)
 end
 
 local function failure(message)
-  -- A failure of Redis itself comes as a table, and is nothing that one operation did.
-  if type(message) ~= 'string' then error(message) end
+  -- A failure of Redis itself looks the same, and is nothing that one operation did.
+  Fields.raise_if_unreadable()
   return Status.FAILED .. pack(format_of('Failure', 'operation message'), running, #message, message)
 end

@@ -140,6 +140,15 @@ async fn a_damaged_queue_fails_one_call_and_is_mended() {
 }
 
 #[tokio::test]
+async fn a_read_that_redis_refuses_is_not_taken_for_damage() {
+    let (redis, server) = single().await;
+    let leases = [server.take(shared("x")).await, server.take(shared("x")).await];
+    redis.run("ACL SETUSER default -hget").await;
+    assert_ne!(reason(&server.extend(&leases[1], None).await), "OK");
+    assert!(!server.log().contains("an operation failed"), "{}", server.log());
+}
+
+#[tokio::test]
 async fn a_watcher_outlasts_a_pause_and_learns_of_an_outage() {
     let (mut redis, mut other, server) = pair().await;
     let watch = async |report_progress| {
