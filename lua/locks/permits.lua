@@ -6,11 +6,17 @@ do
   -- A count reads every holder, so only about this many take place while each holder renews once.
   local COUNTS_PER_ROUND = 4
 
+  -- No later than its last grant or renewal. Restoring adds up to a thousandth to a lease, for drift.
+  local function last_used(holder, renewing)
+    if holder.serial == renewing.serial then return now end
+    return holder.expires - holder.span - holder.span / 1000
+  end
+
   -- Those that were granted or renewed after the old primary's last word, newest first.
-  local function in_use(lock)
+  local function in_use(lock, renewing)
     local permits = {}
     local function add(holder)
-      local is_in_use = Holders.is_active(holder) and holder.expires - holder.span > Meta.began + Limit.MARGIN
+      local is_in_use = Holders.is_active(holder) and last_used(holder, renewing) > Meta.began + Limit.MARGIN
       permits[#permits + 1] = is_in_use and holder.mode == Mode.SEMAPHORE and holder or nil
     end
     if lock.holder then add(lock.holder) end
@@ -29,7 +35,7 @@ do
       return false
     end
     local kept, limit = 0, Limit.HOLDERS
-    for _, permit in ipairs(in_use(lock)) do
+    for _, permit in ipairs(in_use(lock, renewing)) do
       if kept < min(limit, permit.limit) then
         kept, limit = kept + 1, min(limit, permit.limit)
       else

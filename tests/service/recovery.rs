@@ -257,7 +257,8 @@ async fn a_server_that_joins_an_epoch_after_a_step_ends_no_lease() {
 
 async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(request: AcquireRequest) {
     let (redis, mut a, mut b) = pair().await;
-    let older = a.take(request.clone()).await;
+    // Its short renewals leave no mark on so long a lease.
+    let older = a.take(AcquireRequest { ttl: span(3_600_000), ..request.clone() }).await;
     // With a copy, the lock would not be granted again.
     b.kill();
     a.freeze();
@@ -267,12 +268,12 @@ async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(request: AcquireRequ
     c.freeze();
     redis.run("FLUSHALL").await;
     a.thaw();
-    until("it is written back", async || a.extend(&older, None).await.ok()).await;
+    until("it is written back", async || a.extend(&older, span(1000)).await.ok()).await;
     c.thaw();
     until("the newer is too", async || c.extend(&newer, None).await.ok()).await;
     let is_revoked = async || {
         c.extend(&newer, None).await.unwrap();
-        reason(&a.extend(&older, None).await) == "LEASE_LOST"
+        reason(&a.extend(&older, span(1000)).await) == "LEASE_LOST"
     };
     eventually("the older is revoked", is_revoked).await;
 }
@@ -303,4 +304,29 @@ async fn a_released_permit_that_comes_back_revokes_no_other() {
     };
     eventually("a full pause is over", renews_both).await;
     assert_eq!(server.inspect("x").await.holders.len(), 3);
+}
+
+/// A server writes a lease back with a little more time than it had, which must not pass for a renewal.
+#[tokio::test]
+async fn a_released_long_permit_that_is_written_back_revokes_no_other() {
+    let (redis, mut a, b) = pair().await;
+    let lasting_permit = |millis| AcquireRequest { ttl: span(millis), ..permit("x", 2) };
+    let oldest = b.take(lasting_permit(30_000)).await;
+    let released = a.take(lasting_permit(86_400_000)).await;
+    // The server that granted it does not hear of the release.
+    redis.run("ACL SETUSER default -publish").await;
+    a.freeze();
+    b.release(&released).await;
+    let newest = b.take(lasting_permit(30_000)).await;
+    redis.run("FLUSHALL").await;
+    a.thaw();
+    redis.run("ACL SETUSER default +publish").await;
+    let has_all_three = async || redis.fields_with(b'H').await == 2;
+    eventually("all three are written back", has_all_three).await;
+    // Nothing reads it until the old primary's time is over.
+    a.freeze();
+    tokio::time::sleep(ms(4000)).await;
+    for lease in [&newest, &oldest, &newest, &oldest] {
+        b.extend(lease, None).await.unwrap();
+    }
 }

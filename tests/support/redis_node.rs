@@ -126,6 +126,12 @@ impl Redis {
             .all(|field| field[0] == b'S' || [&b"meta"[..], b"epoch", b"roster"].contains(&&field[..]))
     }
 
+    /// How many of the one shard's fields are of this kind.
+    pub async fn fields_with(&self, prefix: u8) -> usize {
+        let fields: Vec<Vec<u8>> = self.query("HKEYS lockside:{default:0}").await.unwrap();
+        fields.iter().filter(|field| field[0] == prefix).count()
+    }
+
     /// How many fields the one shard has, its own and the servers' included.
     pub async fn fields(&self) -> usize {
         self.query("HLEN lockside:{default:0}").await.unwrap()
