@@ -26,6 +26,8 @@ use crate::{
 pub const REASON_PATIENCE: Duration = Duration::from_millis(250);
 /// Routine checks only make up for lost notes, so a large ledger spaces them out.
 const CHECK_SPACING_PER_LEASE: Duration = Duration::from_micros(500);
+/// Those that fall within this of each other go together, and so share script calls.
+const CHECK_TICK: Duration = Duration::from_millis(500);
 /// An expiry that nobody here waits for is checked once a regular poll has covered it.
 const UNHURRIED: Duration = Duration::from_secs(1);
 /// Most long leases end sooner than this, and so never cost a copy.
@@ -248,6 +250,12 @@ impl Ledger {
         (entry, has_become_long)
     }
 
+    fn routine_check(&self, now: Instant) -> Instant {
+        let spacing = CHECK_SPACING_PER_LEASE.saturating_mul(self.entries.len() as u32);
+        let latest = now + spacing.max(self.spans.grace) + UNHURRIED;
+        shifted(latest, -(self.journal.since_start(latest) % micros(CHECK_TICK) as i64))
+    }
+
     /// Notes a record that Redis has just shown.
     pub fn remember(
         &mut self,
@@ -258,8 +266,7 @@ impl Ledger {
         follower: Option<Follower>,
     ) {
         let (lease, now) = (record.lease(), seen.received);
-        let routine = CHECK_SPACING_PER_LEASE.saturating_mul(self.entries.len() as u32).max(self.spans.grace)
-            + UNHURRIED;
+        let routine = self.routine_check(now);
         let (is_running, held) =
             (record.expires > seen.shard_time, seen.shard_time.saturating_sub(record.acquired));
         let expires = shifted(now, record.expires as i64 - seen.shard_time as i64);
@@ -289,7 +296,7 @@ impl Ledger {
             let holder = Details(entry.record.details.clone());
             entry.was_logged = metrics.activity.still_held(name, &holder, Duration::from_micros(held), now);
         }
-        self.schedule(lease, at_end.min(now + routine).min(for_copy));
+        self.schedule(lease, at_end.min(routine).min(for_copy));
     }
 
     /// False if the lease is not running here.
