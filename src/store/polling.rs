@@ -9,7 +9,7 @@ use crate::redis::{Authority, Route};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Where each poll costs Redis a handshake. A move is still met within a second.
-const TLS_INTERVAL: Duration = Duration::from_millis(750);
+const TLS_INTERVAL: Duration = Duration::from_millis(900);
 /// While some shard is down, so that a new primary is found at once.
 const OUTAGE_INTERVAL: Duration = Duration::from_millis(100);
 /// Polls on request come no closer together than this.
