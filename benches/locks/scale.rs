@@ -29,6 +29,8 @@ pub async fn among_many(rounds: usize) -> String {
     let servers = tokio::join!(serve(&empty), serve(&full));
     take(&servers.1, LOCKS, Duration::from_hours(1)).for_each(async |guard| drop(guard.detach())).await;
     assert!(full.fields().await > LOCKS);
+    // Each new long lease is checked once, and those checks have fallen behind the grants.
+    sleep(Duration::from_secs(45)).await;
     let calls = async || servers.1.metric("batch_size_count").await;
     let (before, started) = (calls().await, Instant::now());
     sleep(Duration::from_secs(5)).await;
