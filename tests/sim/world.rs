@@ -107,7 +107,9 @@ impl World {
         let sentinels: Vec<_> =
             (deployment.data_nodes()..deployment.nodes.len()).map(|node| format!("n{node}:1")).collect();
         let host = |index: usize| {
-            let listed = if plan.lists_all_sentinels { sentinels.len() } else { 1 + index % 3 };
+            // A witness that restarts while its only Sentinel is away would miss a pause.
+            let lists_all = plan.lists_all_sentinels || plan.has_witness && index == WITNESS;
+            let listed = if lists_all { sentinels.len() } else { 1 + index % 3 };
             let listed: Vec<_> = sentinels.iter().cycle().skip(2 * index).take(listed).cloned().collect();
             let url = match plan.topology {
                 Topology::Endpoint => "redis://endpoint:1".into(),
