@@ -42,7 +42,7 @@ test-upgrade: redis
 	scripts/test-upgrade
 
 test-versions:
-	scripts/test-versions
+	scripts/test-versions $(VERSIONS)
 
 sim:
 	cargo test --release --locked --test sim -- --ignored --nocapture --test-threads 1 $(or $(ONLY),long_run every_broken_rule)
