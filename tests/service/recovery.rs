@@ -255,10 +255,12 @@ async fn a_server_that_joins_an_epoch_after_a_step_ends_no_lease() {
     assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
 }
 
-async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(request: AcquireRequest) {
+async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(
+    request: AcquireRequest,
+    renewal: Option<prost_types::Duration>,
+) {
     let (redis, mut a, mut b) = pair().await;
-    // Its short renewals leave no mark on so long a lease.
-    let older = a.take(AcquireRequest { ttl: span(3_600_000), ..request.clone() }).await;
+    let older = a.take(request.clone()).await;
     // With a copy, the lock would not be granted again.
     b.kill();
     a.freeze();
@@ -268,24 +270,30 @@ async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(request: AcquireRequ
     c.freeze();
     redis.run("FLUSHALL").await;
     a.thaw();
-    until("it is written back", async || a.extend(&older, span(1000)).await.ok()).await;
+    until("it is written back", async || a.extend(&older, renewal).await.ok()).await;
     c.thaw();
     until("the newer is too", async || c.extend(&newer, None).await.ok()).await;
     let is_revoked = async || {
         c.extend(&newer, None).await.unwrap();
-        reason(&a.extend(&older, span(1000)).await) == "LEASE_LOST"
+        reason(&a.extend(&older, renewal).await) == "LEASE_LOST"
     };
     eventually("the older is revoked", is_revoked).await;
 }
 
 #[tokio::test]
 async fn two_exclusive_leases_meet_in_a_pause() {
-    the_older_of_two_that_meet_in_a_pause_cannot_renew(request("x")).await;
+    the_older_of_two_that_meet_in_a_pause_cannot_renew(request("x"), None).await;
 }
 
 #[tokio::test]
 async fn permits_above_the_limit_meet_in_a_pause() {
-    the_older_of_two_that_meet_in_a_pause_cannot_renew(permit("x", 1)).await;
+    the_older_of_two_that_meet_in_a_pause_cannot_renew(permit("x", 1), None).await;
+}
+
+/// Such renewals leave no mark on a longer lease.
+#[tokio::test]
+async fn permits_with_short_renewals_meet_in_a_pause() {
+    the_older_of_two_that_meet_in_a_pause_cannot_renew(permit("x", 1), span(1000)).await;
 }
 
 #[tokio::test]
