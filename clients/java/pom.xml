@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.lockside</groupId>
   <artifactId>lockside-parent</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <packaging>pom</packaging>
   <name>Lockside for Java</name>
 
@@ -28,7 +28,6 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <grpc.version>1.85.1</grpc.version>
-    <!-- Stubs from 3.25 also run on protobuf 4, so an application can have either. -->
     <protobuf.version>3.25.9</protobuf.version>
     <junit.version>5.14.5</junit.version>
     <awaitility.version>4.3.0</awaitility.version>
@@ -50,7 +49,7 @@
           <configuration>
             <parameters>true</parameters>
             <compilerArgs>
-              <arg>-Xlint:all</arg>
+              <arg>-Xlint:all,-processing</arg>
               <arg>-Werror</arg>
             </compilerArgs>
           </configuration>
@@ -68,6 +67,17 @@
         <plugin>
           <artifactId>maven-jar-plugin</artifactId>
           <version>3.4.2</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-source-plugin</artifactId>
+          <version>3.3.1</version>
+          <executions>
+            <execution>
+              <goals>
+                <goal>jar-no-fork</goal>
+              </goals>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <artifactId>maven-install-plugin</artifactId>
@@ -95,7 +105,10 @@
           <configuration>
             <configLocation>checkstyle.xml</configLocation>
             <includeTestSourceDirectory>true</includeTestSourceDirectory>
-            <excludes>io/lockside/internal/v1/*</excludes>
+            <!-- Without the generated stubs. -->
+            <sourceDirectories>
+              <directory>${project.build.sourceDirectory}</directory>
+            </sourceDirectories>
           </configuration>
           <dependencies>
             <dependency>

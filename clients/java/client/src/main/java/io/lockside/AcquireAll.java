@@ -1,9 +1,9 @@
 package io.lockside;
 
 import io.grpc.ClientCall;
-import io.lockside.internal.v1.AcquireAllRequest;
-import io.lockside.internal.v1.AcquireAllResponse;
-import io.lockside.internal.v1.LockServiceGrpc;
+import io.lockside.v1.AcquireAllRequest;
+import io.lockside.v1.AcquireAllResponse;
+import io.lockside.v1.LockServiceGrpc;
 import java.util.List;
 
 /** Takes several locks in a unary call. A cancel hides its answer, so it is always followed by a sweep. */

@@ -1,9 +1,9 @@
 package io.lockside;
 
 import io.grpc.Status;
-import io.lockside.internal.v1.AcquireRequest;
-import io.lockside.internal.v1.PipelineCall;
-import io.lockside.internal.v1.PipelineReply;
+import io.lockside.v1.AcquireRequest;
+import io.lockside.v1.PipelineCall;
+import io.lockside.v1.PipelineReply;
 import java.util.List;
 
 /** Takes one lock, over the pipeline. */

@@ -1,6 +1,6 @@
 package io.lockside;
 
-import io.lockside.internal.v1.AcquireRequest;
+import io.lockside.v1.AcquireRequest;
 import java.util.List;
 
 /** What taking one lock and taking several have in common: nothing is left behind by a call that does not succeed. */
@@ -21,7 +21,7 @@ abstract class Acquisition extends Call<List<Lease>> {
     return requests;
   }
 
-  final void granted(List<io.lockside.internal.v1.Lease> grants, long asked) {
+  final void granted(List<io.lockside.v1.Lease> grants, long asked) {
     inDoubt = false;
     var leases = grants.stream().map(grant -> new Lease(engine(), grant, asked)).toList();
     if (!isOver() && !leases.stream().allMatch(Lease::isHeld)) {

@@ -12,9 +12,11 @@ import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
-import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
-import io.grpc.netty.shaded.io.netty.channel.EventLoop;
-import io.grpc.netty.shaded.io.netty.util.concurrent.DefaultThreadFactory;
+import io.grpc.netty.NettyChannelBuilder;
+import io.netty.channel.EventLoop;
+import io.netty.channel.MultiThreadIoEventLoopGroup;
+import io.netty.channel.nio.NioIoHandler;
+import io.netty.util.concurrent.DefaultThreadFactory;
 import java.lang.System.Logger.Level;
 import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
@@ -47,13 +49,11 @@ final class Connection {
     void onEnd(Failure failure, boolean sent);
   }
 
-  // The group's successor is not in the older releases of gRPC that an application may have.
-  @SuppressWarnings("deprecation")
   Connection(NettyChannelBuilder builder, String address, String token) {
     this.address = address;
     this.token = token;
     var threads = new DefaultThreadFactory("lockside", true);
-    loop = new io.grpc.netty.shaded.io.netty.channel.nio.NioEventLoopGroup(1, threads).next();
+    loop = new MultiThreadIoEventLoopGroup(1, threads, NioIoHandler.newFactory()).next();
     channel =
         builder
             .eventLoopGroup(loop)

@@ -6,7 +6,7 @@ import io.grpc.Metadata;
 import io.grpc.Status;
 import io.grpc.Status.Code;
 import io.grpc.protobuf.ProtoUtils;
-import io.lockside.internal.v1.PipelineFailure;
+import io.lockside.v1.PipelineFailure;
 import java.time.Duration;
 import java.util.Objects;
 
@@ -18,10 +18,10 @@ record Failure(Code code, String reason, String message, Duration retryAfter, Ho
       Metadata.Key.of("lockside-reason", Metadata.ASCII_STRING_MARSHALLER);
   private static final Metadata.Key<String> RETRY =
       Metadata.Key.of("lockside-retry-ms", Metadata.ASCII_STRING_MARSHALLER);
-  private static final Metadata.Key<io.lockside.internal.v1.Holder> HOLDER =
+  private static final Metadata.Key<io.lockside.v1.Holder> HOLDER =
       Metadata.Key.of(
           "lockside-holder-bin",
-          ProtoUtils.metadataMarshaller(io.lockside.internal.v1.Holder.getDefaultInstance()));
+          ProtoUtils.metadataMarshaller(io.lockside.v1.Holder.getDefaultInstance()));
 
   static final Failure CLOSED = own("CLOSED", "the client is closed");
   static final Failure WATCH_CLOSED = own("CLOSED", "the watch is closed");

@@ -19,7 +19,7 @@ public record Holder(
     OTHER
   }
 
-  static Holder of(io.lockside.internal.v1.Holder holder) {
+  static Holder of(io.lockside.v1.Holder holder) {
     return new Holder(
         holder.getOwner(),
         Map.copyOf(holder.getLabelsMap()),

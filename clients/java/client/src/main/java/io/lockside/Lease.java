@@ -28,7 +28,7 @@ public final class Lease implements AutoCloseable {
   private boolean closed;
   private CompletableFuture<Void> lost;
 
-  Lease(Engine engine, io.lockside.internal.v1.Lease grant, long asked) {
+  Lease(Engine engine, io.lockside.v1.Lease grant, long asked) {
     this.engine = engine;
     id = grant.getId();
     name = grant.getName();
@@ -165,7 +165,7 @@ public final class Lease implements AutoCloseable {
   }
 
   /** A renewal that comes after the deadline changes nothing: the work may have been stopped. */
-  void renew(io.lockside.internal.v1.Lease renewal, long asked) {
+  void renew(io.lockside.v1.Lease renewal, long asked) {
     synchronized (monitor) {
       if (isHeld()) {
         deadline = Math.max(deadline, deadlineOf(renewal, asked));
@@ -191,7 +191,7 @@ public final class Lease implements AutoCloseable {
     }
   }
 
-  private static long deadlineOf(io.lockside.internal.v1.Lease lease, long asked) {
+  private static long deadlineOf(io.lockside.v1.Lease lease, long asked) {
     // Over a wait of days, the server's clock can gain seconds on this one.
     long elapsed = Math.min(Time.nanos(lease.getElapsed()), LeaseClock.now() - asked);
     long span = Time.nanos(lease.getExpiresIn());

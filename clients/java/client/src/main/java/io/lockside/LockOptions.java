@@ -1,7 +1,7 @@
 package io.lockside;
 
-import io.lockside.internal.v1.AcquireRequest;
-import io.lockside.internal.v1.Mode;
+import io.lockside.v1.AcquireRequest;
+import io.lockside.v1.Mode;
 import java.time.Duration;
 import java.util.Map;
 import java.util.UUID;

@@ -24,7 +24,7 @@ public record LockState(
   /** One call in a lock's queue. */
   public record Waiter(String owner, Mode mode, Instant since) {}
 
-  static LockState of(io.lockside.internal.v1.LockState lock) {
+  static LockState of(io.lockside.v1.LockState lock) {
     return new LockState(
         lock.getName(),
         modeOf(lock.getMode()),
@@ -36,7 +36,7 @@ public record LockState(
             .toList());
   }
 
-  private static Mode modeOf(io.lockside.internal.v1.Mode mode) {
+  private static Mode modeOf(io.lockside.v1.Mode mode) {
     return switch (mode) {
       case MODE_EXCLUSIVE -> Mode.EXCLUSIVE;
       case MODE_SHARED -> Mode.SHARED;

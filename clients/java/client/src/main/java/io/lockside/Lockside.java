@@ -1,10 +1,10 @@
 package io.lockside;
 
 import io.grpc.MethodDescriptor;
-import io.lockside.internal.v1.InspectRequest;
-import io.lockside.internal.v1.ListRequest;
-import io.lockside.internal.v1.LockServiceGrpc;
-import io.lockside.internal.v1.RevokeRequest;
+import io.lockside.v1.InspectRequest;
+import io.lockside.v1.ListRequest;
+import io.lockside.v1.LockServiceGrpc;
+import io.lockside.v1.RevokeRequest;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;

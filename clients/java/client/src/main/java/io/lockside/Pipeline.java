@@ -1,11 +1,11 @@
 package io.lockside;
 
 import io.grpc.ClientCall;
-import io.lockside.internal.v1.PipelineCall;
-import io.lockside.internal.v1.PipelineReply;
-import io.lockside.internal.v1.PipelineRequest;
-import io.lockside.internal.v1.PipelineResponse;
-import io.lockside.internal.v1.PipelineServiceGrpc;
+import io.lockside.v1.PipelineCall;
+import io.lockside.v1.PipelineReply;
+import io.lockside.v1.PipelineRequest;
+import io.lockside.v1.PipelineResponse;
+import io.lockside.v1.PipelineServiceGrpc;
 import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.LinkedHashMap;

@@ -4,8 +4,8 @@ import com.google.protobuf.Int32Value;
 import com.google.protobuf.StringValue;
 import io.grpc.MethodDescriptor;
 import io.grpc.protobuf.ProtoUtils;
-import io.lockside.internal.v1.GetInfoRequest;
-import io.lockside.internal.v1.LockServiceGrpc;
+import io.lockside.v1.GetInfoRequest;
+import io.lockside.v1.LockServiceGrpc;
 
 /** Asks whether a server can serve this client. */
 final class Readiness {

@@ -1,8 +1,8 @@
 package io.lockside;
 
-import io.lockside.internal.v1.PipelineCall;
-import io.lockside.internal.v1.PipelineReply;
-import io.lockside.internal.v1.ReleaseRequest;
+import io.lockside.v1.PipelineCall;
+import io.lockside.v1.PipelineReply;
+import io.lockside.v1.ReleaseRequest;
 
 /** Ends a lease. The result is false if the server says that it had ended before. */
 final class Release extends Call<Boolean> implements Pipeline.Caller {

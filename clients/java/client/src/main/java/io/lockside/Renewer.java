@@ -1,9 +1,9 @@
 package io.lockside;
 
 import io.grpc.ClientCall;
-import io.lockside.internal.v1.HeartbeatRequest;
-import io.lockside.internal.v1.HeartbeatResponse;
-import io.lockside.internal.v1.LockServiceGrpc;
+import io.lockside.v1.HeartbeatRequest;
+import io.lockside.v1.HeartbeatResponse;
+import io.lockside.v1.LockServiceGrpc;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Comparator;

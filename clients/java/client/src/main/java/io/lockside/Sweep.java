@@ -1,8 +1,8 @@
 package io.lockside;
 
-import io.lockside.internal.v1.AcquireRequest;
-import io.lockside.internal.v1.PipelineCall;
-import io.lockside.internal.v1.PipelineReply;
+import io.lockside.v1.AcquireRequest;
+import io.lockside.v1.PipelineCall;
+import io.lockside.v1.PipelineReply;
 
 /** Finds what an unanswered acquire has left, by asking again with its secret and no wait, and gives it back. */
 final class Sweep extends Call<Void> implements Pipeline.Caller {

@@ -1,10 +1,10 @@
 package io.lockside;
 
 import io.grpc.ClientCall;
-import io.lockside.internal.v1.LockServiceGrpc;
-import io.lockside.internal.v1.Progress;
-import io.lockside.internal.v1.WatchRequest;
-import io.lockside.internal.v1.WatchResponse;
+import io.lockside.v1.LockServiceGrpc;
+import io.lockside.v1.Progress;
+import io.lockside.v1.WatchRequest;
+import io.lockside.v1.WatchResponse;
 import java.util.Optional;
 import java.util.concurrent.Future;
 
