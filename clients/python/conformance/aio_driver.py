@@ -59,6 +59,10 @@ class Driver:
                 yield await self.enter(request, client.lock_all(request["names"], **terms))
             case "campaign":
                 yield await self.enter(request, client.campaign(name, request["value"], **terms))
+            case "adopt":
+                yield await self.enter(request, await client.adopt(request["handle"]))
+            case "detach":
+                yield {"handle": await self.leases[request["lease"]].detach()}
             case "cancel":
                 if task := self.tasks.get(request["call"]):
                     task.cancel()

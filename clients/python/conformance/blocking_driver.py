@@ -51,6 +51,10 @@ class Driver:
             case "campaign":
                 block = client.campaign(name, request["value"], cancel=cancel, **terms)
                 yield self.enter(request, block)
+            case "adopt":
+                yield self.enter(request, client.adopt(request["handle"]))
+            case "detach":
+                yield {"handle": self.leases[request["lease"]].detach()}
             case "cancel":
                 if event := self.cancels.get(request["call"]):
                     event.set()

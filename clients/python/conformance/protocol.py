@@ -38,7 +38,7 @@ def terms(request: Json, leases: dict[int, Any]) -> lockside.Terms:
         for key in ("owner", "labels", "max_holders", "release_on_exit")
         if key in request
     }
-    for key in ("ttl", "min_hold"):
+    for key in ("ttl", "min_hold", "max_hold"):
         if f"{key}_ms" in request:
             given[key] = request[f"{key}_ms"] / 1000
     if "wait" in request:

@@ -35,7 +35,7 @@ def test_a_loss_cancels_the_block_and_only_the_block(aio, client):
         with pytest.raises(lockside.LeaseLost, match="'b'"):
             await work()
         assert asyncio.current_task().cancelling() == 0
-        assert await aio.list() == []
+        await eventually(lambda: client.list() == [])
 
     asyncio.run(main())
 

@@ -32,7 +32,7 @@ def test_an_error_of_the_block_wins_over_a_loss(client):
 
     with pytest.raises(KeyError):
         work()
-    assert holders(client, "a") == ()
+    until(lambda: not holders(client, "a"))
 
 
 def test_a_release_may_be_repeated_and_is_no_loss(client):

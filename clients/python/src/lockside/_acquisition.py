@@ -2,20 +2,23 @@
 
 import asyncio
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Iterable
 
 from lockside._clock import now, write_duration
 from lockside._connection import failure_error
 from lockside._engine import SLACK, Engine, Operation, backoff
-from lockside._errors import Error, Unavailable, is_passing
+from lockside._errors import Error, Invalid, Unavailable, is_passing
 from lockside._hold import Hold
 from lockside._proto import lock_pb2 as pb
 from lockside._proto.pipeline_pb2 import PipelineCall, PipelineReply
-from lockside._release import GiveBack, Sweep
+from lockside._release import GiveBack, withdraw
 
 # About 2 s of repeats.
 _FAILURES_BEFORE_WARNING = 12
+# How long the answer to a cancel may take before the acquire is withdrawn as well.
+_CANCEL_PATIENCE = 0.25
 
 
 class Acquisition(Operation[list[Hold]]):
@@ -42,11 +45,15 @@ class Acquisition(Operation[list[Hold]]):
         """Hastens the end of the try."""
 
     def start(self) -> None:
+        if self._requests[0].release_on_exit and self.engine.socket_path is None:
+            address = self.engine.address
+            self.fail(Invalid(f"release_on_exit needs an address unix:PATH, not {address}"))
+            return
         for request in self._requests:
             request.retry_secret = next(self.engine.secrets)
         if self._until != math.inf:
             self.limit(self._until + SLACK, self._expire)
-        self._send()
+        self._try()
 
     def stop(self) -> None:
         self.engine.begin_chore(self)
@@ -70,12 +77,34 @@ class Acquisition(Operation[list[Hold]]):
         silence = f"the server at {self.engine.address} did not answer in time"
         self.interrupt(self._obstacle or Unavailable(silence, "NO_ANSWER"))
 
-    def _repeat(self) -> None:
+    def _try(self) -> None:
         self._retry = None
+        if self._requests[0].release_on_exit:
+            if (inode := self._socket_inode()) is None:
+                absence = f"cannot reach the server at {self.engine.address}: there is no socket"
+                self._failed(Unavailable(absence), may_be_granted=False)
+                return
+            for request in self._requests:
+                request.socket_inode = inode
         self._send()
 
+    def _socket_inode(self) -> int | None:
+        try:
+            return os.stat(self.engine.socket_path or "").st_ino
+        except OSError:
+            return None
+
+    def _has_met_a_restart(self, error: Error) -> bool:
+        """Whether the server may have refused only the inode of its predecessor's socket."""
+        request = self._requests[0]
+        is_suspect = request.release_on_exit and isinstance(error, Invalid)
+        return is_suspect and self._socket_inode() != request.socket_inode
+
     def _granted(self, leases: Iterable[pb.Lease], sent_at: float) -> None:
-        holds = [Hold(self.engine.runtime, lease, sent_at) for lease in leases]
+        holds = [
+            Hold(self.engine.runtime, lease, sent_at, request)
+            for lease, request in zip(leases, self._requests, strict=True)
+        ]
         if self.is_done:
             for hold in holds:
                 GiveBack(self.engine, hold).start()
@@ -92,12 +121,15 @@ class Acquisition(Operation[list[Hold]]):
 
     def _failed(self, error: Error, may_be_granted: bool) -> None:
         self._is_in_doubt |= may_be_granted
+        if not self.is_done and self._has_met_a_restart(error):
+            self._retry = self.engine.loop.call_later(0, self._try)
+            return
         if self.is_done or not is_passing(error) or not (left := self._wait_left()):
             self.fail(error)
             self._clean_up()
             return
         self._obstacle = error
-        self._retry = self.engine.loop.call_later(min(left, backoff(self._failures)), self._repeat)
+        self._retry = self.engine.loop.call_later(min(left, backoff(self._failures)), self._try)
         self._failures += 1
         if self._failures >= _FAILURES_BEFORE_WARNING:
             self.engine.connection.warn(error)
@@ -105,7 +137,7 @@ class Acquisition(Operation[list[Hold]]):
     def _clean_up(self) -> None:
         if self._is_in_doubt:
             for request in self._requests:
-                Sweep(self.engine, request).start()
+                withdraw(self.engine, request)
         self.engine.end_chore(self)
 
 
@@ -118,6 +150,13 @@ class AcquireOne(Acquisition):
     def _cancel(self) -> None:
         if self.engine.pipeline.cancel(self._number):
             self._clean_up()
+        else:
+            self.engine.loop.call_later(_CANCEL_PATIENCE, self._withdraw_if_unanswered)
+
+    def _withdraw_if_unanswered(self) -> None:
+        # Should this overtake the acquire, the reply or the stream's end still cleans up.
+        if self in self.engine.chores:
+            withdraw(self.engine, self._requests[0])
 
     def fill(self, call: PipelineCall) -> None:
         call.acquire.CopyFrom(self._requests[0])

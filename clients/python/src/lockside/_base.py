@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from lockside._clock import Seconds, now, seconds
 from lockside._engine import Engine, Operation
 from lockside._errors import Invalid
+from lockside._extending import Renew
 from lockside._hold import Hold, LeaseBase
 from lockside._release import Close, Release
 from lockside._runtime import Runtime, with_runtime
@@ -40,6 +41,10 @@ class BaseClient:
     def __repr__(self) -> str:
         return f"<Client of {self._settings.address}>"
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy has the same settings, token included, and makes its own connection."""
+        return {**self.__dict__, "_started": None}
+
     def _engine(self) -> Engine:
         """This process's: a forked child starts its own."""
         if self._is_closed:
@@ -60,11 +65,13 @@ class BaseClient:
     def _closing(self) -> Close | None:
         self._is_closed = True
         engine = self._running_engine()
-        return Close(engine) if engine else None
+        return Close(engine) if engine and not engine.runtime.is_exiting() else None
 
 
 class BaseLease(LeaseBase):
     _is_scoped = False
+    # Whether its block has left the release to work that is still running.
+    _outlives_block = False
 
     def __init__(self, client: BaseClient, engine: Engine, hold: Hold, is_scoped: bool) -> None:
         self._client = client  # Keeps the connection for the release.
@@ -75,8 +82,31 @@ class BaseLease(LeaseBase):
     def __del__(self) -> None:
         # A signal's exception can strike between a block's grant and its first line, or just as
         # it is left. The lease would then be renewed for as long as the process lives.
-        if self._is_scoped and (release := releasing([self])):
-            self._engine.runtime.post(release.begin)
+        if self._is_scoped:
+            self._release_in_background()
+        elif hold := self.__dict__.get("_hold"):
+            hold.is_attended = False
+
+    def _release_in_background(self) -> None:
+        release_to_await([self], can_wait=False)
+
+    def _renewal(self, wait: Seconds | None) -> Renew:
+        self.check()
+        return Renew(self._engine, self._hold, wait)
+
+    def _renewal_to_detach(self, wait: Seconds | None) -> Renew:
+        if self._hold.request and self._hold.request.release_on_exit:
+            raise Invalid("a lease with release_on_exit ends with this process: it cannot detach")
+        return self._renewal(wait)
+
+    def _detach(self) -> str:
+        """Only once the renewal has been awaited, so that a cancel leaves the lease as it was."""
+        self.check()
+        hold = self._hold
+        hold.give_up("it has been detached")
+        hold.runtime.post(functools.partial(self._engine.renewer.remove, hold))
+        check_lasted([self])
+        return hold.id
 
     def _when_lost(self, listener: Callable[[], object]) -> None:
         """`listener` runs on the runtime thread."""
@@ -84,7 +114,7 @@ class BaseLease(LeaseBase):
         hold.runtime.post(functools.partial(hold.listen, lambda: hold.is_lost() and listener()))
 
 
-def releasing(leases: Sequence[BaseLease]) -> Release | None:
+def _releasing(leases: Sequence[BaseLease]) -> Release | None:
     """Gives up the leases. None if there is nothing to release, as in a forked child."""
     engine = leases[0]._engine
     holds = [lease._hold for lease in leases if not lease._hold.is_released]
@@ -93,6 +123,27 @@ def releasing(leases: Sequence[BaseLease]) -> Release | None:
     for hold in holds:
         hold.give_up()
     return Release(engine, holds)
+
+
+def release_to_await(leases: Sequence[BaseLease], can_wait: bool = True) -> Release | None:
+    """Gives up the leases. A release that is not to be awaited is begun, and not returned."""
+    if can_wait:
+        for lease in leases:
+            lease._hold.let_catch_up()
+    if (release := _releasing(leases)) is None:
+        return None
+    runtime = release.engine.runtime
+    if can_wait and release.is_worth_waiting_for() and not runtime.why_no_waiting():
+        return release
+    runtime.post(release.begin)
+    return None
+
+
+def log_losses(leases: Sequence[BaseLease]) -> None:
+    """A loss is logged in the background, which a process that ends now might cut short."""
+    for lease in leases:
+        if lease._hold.runtime.is_ours() and not lease._hold.has_lasted:
+            lease._hold.log_loss()
 
 
 def check_lasted(leases: Sequence[BaseLease]) -> None:

@@ -11,14 +11,17 @@ from contextvars import ContextVar
 from typing import Generic, ParamSpec, Self, TypeVar, Unpack
 
 from lockside._acquisition import AcquireAll, AcquireOne, Acquisition
-from lockside._base import BaseClient, BaseLease, Ending, check_lasted, releasing
+from lockside._base import BaseClient, BaseLease, Ending, check_lasted, log_losses, release_to_await
 from lockside._clock import Seconds
+from lockside._deferred import NEEDS_AIO, cover, refuse_generator
 from lockside._engine import Operation
 from lockside._errors import Cancelled, Invalid
+from lockside._extending import Adopt
 from lockside._naming import Name, namer
 from lockside._queries import DEFAULT_WAIT, Inspect, List, Revoke
 from lockside._state import Leadership, LockState, leadership_of
 from lockside._terms import Terms, campaign_terms, request_of, requests_of, wait_of
+from lockside._threads import new_signal
 from lockside._watch import Next, Watch
 
 T = TypeVar("T")
@@ -37,29 +40,58 @@ def current_lease() -> "Lease":
     return lease
 
 
+def _call_under(
+    lease: "Lease", function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Apart from the decorator, whose result cloudpickle could not copy with a ContextVar in it."""
+    outer = _current.set(lease)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        _current.reset(outer)
+    cover(function, result, lease, is_async=False)
+    return result
+
+
 def _run(operation: Operation[T], cancel: threading.Event | None = None) -> T:
     runtime = operation.engine.runtime
-    if not runtime.is_ours():
-        raise Cancelled("the call belongs to the process that this one was forked from")
-    if runtime.is_current_thread():
-        # A finaliser or a log handler can get here. It must not wait for itself.
+    if why := runtime.why_no_waiting():
         runtime.post(operation.begin)
         runtime.post(operation.abandon)
-        raise Cancelled("a call cannot wait on the library's own thread")
+        raise Cancelled(why)
     if cancel and cancel.is_set():
         raise Cancelled("the call was cancelled")
-    done = threading.Lock()
-    done.acquire()
-    operation.wake = done.release
+    done = new_signal(runtime.post)
+    operation.wake = done.set
     try:
         runtime.post(operation.begin)
-        while not done.acquire(timeout=_CANCEL_POLL if cancel else -1):
+        runtime.courier.summon()
+        while not done.wait(_CANCEL_POLL if cancel else None):
             if cancel and cancel.is_set():
                 raise Cancelled("the call was cancelled")
+            if not runtime.is_ours():
+                break
     except BaseException:
         runtime.post(operation.abandon)
         raise
+    finally:
+        done.close()
+    if not runtime.is_ours():  # A fork copies green threads that are waiting.
+        raise Cancelled("the call belongs to the process that this one was forked from")
     return operation.result()
+
+
+def _release(leases: list["Lease"]) -> None:
+    if release := release_to_await(leases):
+        _run(release)
+    log_losses(leases)
+
+
+def _leave(leases: list["Lease"], kind: type[BaseException] | None) -> None:
+    if not leases[0]._outlives_block:
+        _release(leases)
+        if kind is None:  # The block's own error says more.
+            check_lasted(leases)
 
 
 class Lease(BaseLease):
@@ -68,12 +100,30 @@ class Lease(BaseLease):
     def release(self) -> None:
         """Releases the lock, and raises LeaseLost if the lease did not last until now.
 
-        If the server is away it returns after 2 s, and the release goes on in the background.
-        In a forked child it does nothing.
+        Call it after a loss too: others are kept out until then. If the server is away it returns
+        after 2 s, and the release goes on in the background. In a forked child it does nothing.
         """
-        if release := releasing([self]):
-            _run(release)
+        _release([self])
         check_lasted([self])
+
+    def renew(self, *, wait: Seconds | None = DEFAULT_WAIT) -> None:
+        """Renews it now, as before one long call that keeps the GIL. See `remaining` afterwards."""
+        _run(self._renewal(wait))
+
+    def detach(self, *, wait: Seconds | None = DEFAULT_WAIT) -> str:
+        """Renews it once more and lets go of it, for `Client.adopt` in another process.
+
+        The text that this returns is a secret. If this fails, the lease is still this process's.
+        """
+        _run(self._renewal_to_detach(wait))
+        return self._detach()
+
+    def __enter__(self) -> Self:
+        self._is_scoped = True
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        _leave([self], kind)
 
     def wait_lost(self, timeout: Seconds | None = None) -> bool:
         """True once the lease is lost. False after `timeout`, or once it is released."""
@@ -84,7 +134,8 @@ class Lease(BaseLease):
         """Calls `callback` if the lease is lost, or has been. All callbacks share one thread."""
         if not self._hold.runtime.is_ours():
             callback()
-        self._when_lost(functools.partial(self._hold.runtime.call_back, callback))
+        self._when_lost(functools.partial(self._hold.runtime.callbacks.add, callback))
+        self._hold.runtime.courier.summon()
 
 
 class _Block(Generic[T]):
@@ -105,10 +156,7 @@ class _Block(Generic[T]):
         return self._show(self._leases)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if release := releasing(self._leases):
-            _run(release)
-        if kind is None:  # The block's own error says more.
-            check_lasted(self._leases)
+        _leave(self._leases, kind)
 
 
 class Client(BaseClient):
@@ -141,6 +189,15 @@ class Client(BaseClient):
         """Takes a lock, which is held until `Lease.release`."""
         return self._take(self._one(name, terms), cancel, is_scoped=False)[0]
 
+    def adopt(self, handle: str, *, wait: Seconds | None = DEFAULT_WAIT) -> Lease:
+        """Takes over the lease that `Lease.detach` gave up, or raises LeaseLost if it has ended."""
+        adoption = Adopt(self._engine(), handle, wait)
+        try:
+            return Lease(self, adoption.engine, _run(adoption), is_scoped=False)
+        except BaseException:
+            adoption.engine.runtime.post(adoption.abandon)
+            raise
+
     def locked(
         self, name: Name, **terms: Unpack[Terms]
     ) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -151,21 +208,14 @@ class Client(BaseClient):
 
         def decorate(function: Callable[P, T]) -> Callable[P, T]:
             if inspect.iscoroutinefunction(function):
-                raise TypeError("an async function needs lockside.aio.Client().locked")
+                raise TypeError(NEEDS_AIO)
+            refuse_generator(function)
             name_of = namer(name, function)
 
             @functools.wraps(function)
             def call(*args: P.args, **kwargs: P.kwargs) -> T:
                 with self.lock(name_of(*args, **kwargs), **terms) as lease:
-                    outer = _current.set(lease)
-                    try:
-                        result = function(*args, **kwargs)
-                    finally:
-                        _current.reset(outer)
-                if inspect.iscoroutine(result):  # Another decorator hid what it is.
-                    result.close()
-                    raise TypeError("an async function needs lockside.aio.Client().locked")
-                return result
+                    return _call_under(lease, function, *args, **kwargs)
 
             return call
 
@@ -233,7 +283,10 @@ class Client(BaseClient):
         A lease that is still held is lost, and runs out unless its holder releases it.
         """
         if closing := self._closing():
-            _run(closing)
+            if closing.engine.runtime.why_no_waiting():
+                closing.engine.runtime.post(closing.begin)
+            else:
+                _run(closing)
 
     def __enter__(self) -> Self:
         return self

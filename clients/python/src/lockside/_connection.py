@@ -9,22 +9,21 @@ from google.protobuf.message import Message
 from grpclib.client import Channel, Stream
 from grpclib.config import Configuration
 from grpclib.const import Cardinality, Status
-from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
 
 from lockside._clock import now, read_duration
+from lockside._dialing import CONNECT_TIMEOUT, Dialer
 from lockside._errors import Denied, Error, Invalid, LeaseLost, LockHeld, Unavailable
 from lockside._proto import lock_pb2 as pb
 from lockside._proto.pipeline_pb2 import PipelineFailure
-from lockside._runtime import Runtime, log
+from lockside._runtime import Runtime
 from lockside._settings import Settings
 from lockside._state import holder_of
 
 Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response", bound=Message)
 
-_CONNECT_TIMEOUT = 3.0
 _WARNING_INTERVAL = 30.0
 # A silent connection is replaced within 6 s, in time to save a lease with the default ttl.
 _KEEPALIVE = Configuration(
@@ -61,15 +60,12 @@ class Connection:
         """Says now and then why a call hangs, since a wrong address looks like any outage."""
         if now() >= self._next_warning:
             self._next_warning = now() + _WARNING_INTERVAL
-            log.warning("lockside: still trying: %s", error)
+            self._runtime.warn(f"still trying: {str(error)!r}")
 
     async def _connect(self) -> Channel:
         if self._channel is None:
-            to = self._settings
-            self._channel = Channel(
-                to.host, to.port, path=to.path, ssl=to.tls, codec=ProtoCodec(), config=_KEEPALIVE
-            )
-        async with asyncio.timeout(_CONNECT_TIMEOUT):
+            self._channel = Dialer(self._runtime, self._settings, _KEEPALIVE)
+        async with asyncio.timeout(CONNECT_TIMEOUT):
             protocol = await self._channel.__connect__()
         if protocol is not self._protocol:
             self._protocol = protocol

@@ -30,6 +30,7 @@ class Engine:
         self.runtime = runtime
         self.loop = runtime.loop
         self.address = settings.address
+        self.socket_path = settings.path
         self.connection = Connection(runtime, settings)
         self.pipeline = Pipeline(runtime, self.connection)
         self.renewer = Renewer(runtime, self.connection)
@@ -85,6 +86,7 @@ class Operation(ABC, Generic[T]):
             self.fail(Cancelled("the client was closed"))
         else:
             self.engine.operations.add(self)
+            self.engine.runtime.subjects.add(self)
             self.start()
 
     def abandon(self) -> None:
@@ -112,6 +114,7 @@ class Operation(ABC, Generic[T]):
     def _finish(self) -> None:
         self.is_done = True
         self.engine.operations.discard(self)
+        self.engine.runtime.subjects.discard(self)
         if self._limit:
             self._limit.cancel()
         if self.wake:

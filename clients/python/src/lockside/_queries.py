@@ -20,8 +20,11 @@ Response = TypeVar("Response", bound=Message)
 DEFAULT_WAIT = 10.0
 
 
-class _Query(Operation[T]):
+class Query(Operation[T]):
+    """A unary call that is repeated through an outage."""
+
     _obstacle: Error | None = None
+    _sent_at = 0.0
 
     def __init__(self, engine: Engine, wait: Seconds | None) -> None:
         super().__init__(engine)
@@ -49,10 +52,14 @@ class _Query(Operation[T]):
             self.fail(error)
 
     async def _call(self, method: str, request: Message, receives: type[Response]) -> Response:
+        def stamped() -> Message:
+            self._sent_at = now()
+            return request
+
         failures = 0
         while True:
             try:
-                return await self.engine.connection.call(method, lambda: request, receives)
+                return await self.engine.connection.call(method, stamped, receives)
             except Error as error:
                 # grpclib can turn a cancellation into an error, hence the look at is_done.
                 if self.is_done or not is_passing(error) or now() >= self._until:
@@ -62,7 +69,7 @@ class _Query(Operation[T]):
             failures += 1
 
 
-class Inspect(_Query[LockState]):
+class Inspect(Query[LockState]):
     def __init__(self, engine: Engine, name: str, wait: Seconds | None) -> None:
         super().__init__(engine, wait)
         self._request = pb.InspectRequest(name=text("name", name))
@@ -72,7 +79,7 @@ class Inspect(_Query[LockState]):
         return state_of(response.lock)
 
 
-class List(_Query[list[LockState]]):
+class List(Query[list[LockState]]):
     def __init__(self, engine: Engine, prefix: str, wait: Seconds | None) -> None:
         super().__init__(engine, wait)
         self._request = pb.ListRequest(prefix=text("prefix", prefix), page_size=1000)
@@ -87,7 +94,7 @@ class List(_Query[list[LockState]]):
             self._request.page_token = page.next_page_token
 
 
-class Revoke(_Query[bool]):
+class Revoke(Query[bool]):
     def __init__(
         self, engine: Engine, name: str, token: int, force: bool, wait: Seconds | None
     ) -> None:

@@ -8,20 +8,21 @@ import asyncio
 import atexit
 import contextlib
 import contextvars
-import logging
+import functools
 import os
-import selectors
-import socket
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from lockside._clock import now
+from lockside._errands import Courier, Errands, log, run_logged
+from lockside._errors import Cancelled
+from lockside._gil import Selector, socket_pair
+from lockside._threads import sleep_thread, start_thread, thread_id
 
 T = TypeVar("T")
-
-log = logging.getLogger("lockside")
 
 _EXIT_PATIENCE = 1.0
 
@@ -30,74 +31,80 @@ class _Loop(asyncio.SelectorEventLoop):
     def time(self) -> float:
         return now()
 
-    async def getaddrinfo(self, host: Any, port: Any, **hints: Any) -> Any:
-        """The usual executor refuses work once the main thread has ended, though others go on."""
-        found = self.create_future()
-
-        def look_up() -> None:
-            outcome: object
-            try:
-                outcome = socket.getaddrinfo(host, port, **hints)
-            except Exception as error:
-                outcome = error
-            self.call_soon_threadsafe(lambda: None if found.done() else found.set_result(outcome))
-
-        threading.Thread(target=look_up, name="lockside-dns", daemon=True).start()
-        if isinstance(outcome := await found, Exception):
-            raise outcome
-        return outcome
-
 
 class Runtime:
+    # Kept here because a finaliser can run after the modules' globals have been cleared.
+    is_exiting = staticmethod(sys.is_finalizing)
+    _current_pid = staticmethod(os.getpid)
+
     def __init__(self) -> None:
         self._pid = os.getpid()
-        # Not epoll or kqueue, whose state in the kernel a forked child would share.
-        self._selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
-        self.loop = _Loop(self._selector)
-        # Keeps the first caller's context variables out of tasks that outlive its call.
-        self._context = contextvars.Context()
+        self.selector = Selector()
+        self.loop = _Loop(self.selector)
         # Like the other collections here, this has an entry or two for each open call.
         self._inbox: deque[Callable[[], object]] = deque()
         self._is_woken = False
+        # Not the loop's own pair, which is read without the GIL and which gevent patches.
+        self._bell, self._bell_pull = socket_pair()
         self._resolved: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._callbacks: deque[Callable[[], object]] = deque()
-        self._runs_callbacks = False
+        self.callbacks = Errands("lockside-lost", self.post)
+        self._warnings = Errands("lockside-log", self.post)
+        self.subjects: set[object] = set()
+        """The open calls and the leases, about which there may be something to tell."""
+        self.courier = Courier([self._warnings, self.callbacks], self._may_have_news)
         self.chores: set[object] = set()
         """Releases and cancellations that are worth a moment's wait before the process exits."""
-        self._thread = threading.Thread(target=self._run, name="lockside", daemon=True)
-        self._thread.start()
+        self._thread_id: int | None = None
+        # Keeps the first caller's context variables out of tasks that outlive its call.
+        start_thread("lockside", functools.partial(contextvars.Context().run, self._run))
 
     def _run(self) -> None:
+        self._thread_id = thread_id()
+        self.loop.add_reader(self._bell.fileno(), self._drain)
         # This frame is never unwound, not even in a forked child, so nothing that `self` refers
         # to is finalised there and writes to the parent's connections.
         self.loop.run_forever()
 
+    def _may_have_news(self) -> bool:
+        # In the order in which work moves, so that none slips between two looks.
+        return self.is_ours() and bool(self._inbox or self.subjects or self.chores)
+
     def is_ours(self) -> bool:
         """False in a forked child, even if the fork ran no hooks, as in uWSGI."""
-        return self._pid == os.getpid()
+        return self._pid == self._current_pid()
 
-    def is_current_thread(self) -> bool:
-        return threading.get_ident() == self._thread.ident
+    def why_no_waiting(self) -> str | None:
+        """Why the calling thread would wait in vain for this one, if it would."""
+        if self.is_exiting():
+            return "the interpreter is shutting down"  # It has stopped all daemon threads.
+        if not self.is_ours():
+            return "the call belongs to the process that this one was forked from"
+        if thread_id() == self._thread_id:
+            return "a call cannot wait on the library's own thread"  # A finaliser can get here.
+        return None
 
     def post(self, work: Callable[[], object]) -> None:
         """From any thread. It takes no lock, so finalisers and signal handlers may call it."""
-        if not self.is_ours():
+        if self.is_exiting() or not self.is_ours():
             return
         self._inbox.append(work)
         if not self._is_woken:
             try:
                 self._is_woken = True
-                self.loop.call_soon_threadsafe(self._drain, context=self._context)
+                self._bell_pull.send(b"!")
             except BaseException:
                 # A KeyboardInterrupt between those two lines would stall the inbox for good.
-                self.loop.call_soon_threadsafe(self._drain, context=self._context)
+                self._bell_pull.send(b"!")
                 raise
 
     def _drain(self) -> None:
-        self._is_woken = False  # First, so that work posted from now on wakes the loop again.
+        with contextlib.suppress(BlockingIOError):
+            self._bell.recv(256)
+        self._is_woken = False  # Before the work, so that what is posted from now on rings again.
         for _ in range(len(self._inbox)):
-            _run_logged(self._inbox.popleft())
+            run_logged(self._inbox[0])
+            self._inbox.popleft()  # Only now, for `_may_have_news` and `finish_chores`.
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self.loop.create_task(work)
@@ -117,48 +124,25 @@ class Runtime:
             with contextlib.suppress(RuntimeError):  # It has been closed.
                 loop.call_soon_threadsafe(_complete, futures)
 
-    def call_back(self, callback: Callable[[], object]) -> None:
-        """Runs a user's code on a second thread, which lasts only while there is such work."""
-        self._callbacks.append(callback)
-        self._start_callbacks()
+    def log_later(self, write: Callable[[], object]) -> None:
+        """A log handler can block, so it runs on another thread, and never behind a callback."""
+        self._warnings.add(write)
 
-    def _start_callbacks(self) -> None:
-        if self._callbacks and not self._runs_callbacks:
-            self._runs_callbacks = True
-            thread = threading.Thread(target=self._run_callbacks, name="lockside-lost", daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:  # No thread is to be had, and a loss must still be told.
-                self._run_callbacks()
-
-    def _run_callbacks(self) -> None:
-        try:
-            while self._callbacks:
-                _run_logged(self._callbacks.popleft())
-        finally:
-            self.post(self._end_callbacks)
-
-    def _end_callbacks(self) -> None:
-        self._runs_callbacks = False
-        self._start_callbacks()
+    def warn(self, message: str) -> None:
+        self.log_later(functools.partial(log.warning, "lockside: %s", message))
 
     def finish_chores(self) -> None:
-        finished, until = threading.Event(), now() + _EXIT_PATIENCE
-
-        def look() -> None:
-            if self.chores and now() < until:
-                self.loop.call_later(0.005, look)
-            else:
-                finished.set()
-
-        self.post(look)
-        finished.wait(_EXIT_PATIENCE)
+        until = now() + _EXIT_PATIENCE
+        while now() < until and (self._inbox or self.chores or self._warnings.is_running):
+            sleep_thread(0.002)
 
     def disown(self) -> None:
         """Lets go of the parent's sockets in a child, so that they close when the parent dies."""
         self._pid = 0  # A descendant may get the parent's pid again.
+        self.callbacks.queue.clear()
+        self._warnings.queue.clear()
         null = os.open(os.devnull, os.O_RDWR)
-        for key in list(self._selector.get_map().values()):
+        for key in list(self.selector.get_map().values()):
             # The numbers stay taken, since the parent's socket objects here still have them.
             os.dup2(null, key.fd, inheritable=False)
         os.close(null)
@@ -170,13 +154,6 @@ def _complete(futures: list[asyncio.Future[None]]) -> None:
             future.set_result(None)
 
 
-def _run_logged(work: Callable[[], object]) -> None:
-    try:
-        work()
-    except Exception:
-        log.exception("lockside: a callback failed")
-
-
 _current: Runtime | None = None
 _starting = threading.RLock()
 
@@ -184,6 +161,8 @@ _starting = threading.RLock()
 def with_runtime(start: Callable[[Runtime], T]) -> T:
     """Calls `start` with this process's runtime, one caller at a time."""
     global _current
+    if Runtime.is_exiting():
+        raise Cancelled("the interpreter is shutting down")  # A new thread would never run.
     with _starting:
         if _current is None or not _current.is_ours():
             _current = Runtime()

@@ -16,13 +16,30 @@ _NO = ("", "0", "false", "f", "no", "n", "off")
 
 
 @dataclass(frozen=True)
+class TlsFiles:
+    ca: str
+    cert: str
+    key: str
+
+
+@dataclass(frozen=True)
 class Settings:
     address: str
     host: str | None
     port: int | None
     path: str | None
-    tls: ssl.SSLContext | None
+    tls_files: TlsFiles | None
     token: str = field(repr=False)
+    tls: ssl.SSLContext | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        context = _context(self.tls_files) if self.tls_files else None
+        # The server has no TLS on a Unix socket, and the command line ignores it there too.
+        object.__setattr__(self, "tls", None if self.path else context)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """An SSLContext cannot be pickled, so the copy reads the files again."""
+        return Settings, (self.address, self.host, self.port, self.path, self.tls_files, self.token)
 
 
 def read_settings(
@@ -39,9 +56,9 @@ def read_settings(
     if tls is False:
         if server_ca or client_cert or client_key:
             raise Invalid("tls=False cannot go with server_ca, client_cert or client_key")
-        context = None
+        files = None
     else:
-        context = _context(
+        files = _tls_files(
             tls or _tls_variable(),
             server_ca or _variable("SERVER_CA"),
             client_cert or _variable("CLIENT_CERT"),
@@ -49,8 +66,7 @@ def read_settings(
         )
     if token is None and token_file is None:
         token, token_file = _variable("TOKEN"), _variable("TOKEN_FILE")
-    # The server has no TLS on a Unix socket, and the command line ignores it there too.
-    return Settings(address, host, port, path, None if path else context, _token(token, token_file))
+    return Settings(address, host, port, path, files, _token(token, token_file))
 
 
 def _variable(name: str) -> str:
@@ -75,11 +91,16 @@ def _split(address: object) -> tuple[str | None, int | None, str | None]:
     raise Invalid(f"the server's address must be HOST:PORT or unix:PATH, not {address!r}")
 
 
-def _context(wanted: bool, ca: File, cert: File, key: File) -> ssl.SSLContext | None:
+def _tls_files(wanted: bool, ca: File, cert: File, key: File) -> TlsFiles | None:
     if not (wanted or ca or cert or key):
         return None
     if bool(cert) != bool(key):
         raise Invalid("a client certificate and a client key must be given together")
+    return TlsFiles(*(os.path.abspath(file) if file else "" for file in (ca, cert, key)))
+
+
+def _context(files: TlsFiles) -> ssl.SSLContext:
+    ca, cert, key = files.ca, files.cert, files.key
     # Not create_default_context: from Python 3.13 it refuses CAs that the other clients accept.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])

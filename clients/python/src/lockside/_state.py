@@ -7,7 +7,7 @@ from typing import Literal
 from lockside._proto import lock_pb2 as pb
 
 Mode = Literal["exclusive", "shared", "semaphore"]
-HolderState = Literal["active", "revoked", "lingering"]
+HolderState = Literal["active", "revoked", "lingering", "stopping"]
 
 LEADER_LABEL = "value"
 
@@ -19,6 +19,7 @@ _MODES: dict[int, Mode] = {
 _STATES: dict[int, HolderState] = {
     pb.HOLDER_STATE_ACTIVE: "active",
     pb.HOLDER_STATE_REVOKED: "revoked",
+    pb.HOLDER_STATE_STOPPING: "stopping",
 }
 
 
@@ -30,9 +31,14 @@ class Holder:
     token: int
     labels: dict[str, str] = field(hash=False)
     state: HolderState
-    """It is revoked once told to stop, and lingers if only its `min_hold` keeps the lock."""
+    """It is revoked once told to stop, and stopping if its lease is lost but its work goes on.
+    It lingers if only its `min_hold` keeps the lock."""
     acquired_at: datetime
     expires_at: datetime
+    server_id: str = ""
+    """The server that last confirmed its lease."""
+    renewed_at: datetime | None = None
+    """When it was granted or last renewed."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ def holder_of(holder: pb.Holder) -> Holder:
         state=_STATES.get(holder.state, "lingering"),
         acquired_at=holder.acquire_time.ToDatetime(UTC),
         expires_at=holder.expire_time.ToDatetime(UTC),
+        server_id=holder.server_id,
+        renewed_at=holder.renew_time.ToDatetime(UTC) if holder.HasField("renew_time") else None,
     )
 
 

@@ -33,8 +33,10 @@ class Terms(TypedDict, total=False):
     """Holds it as one of at most this many: a semaphore."""
     min_hold: Seconds | None
     """Keeps the lock taken for this long after the grant, even once it is released."""
+    max_hold: Seconds | None
+    """Ends the lease this long after the grant, even if the work has not ended."""
     parent: LeaseBase | None
-    """Re-enters the exclusive lock that this lease holds."""
+    """Re-enters the lock that this lease holds. A shared lease is re-entered only as shared."""
     release_on_exit: bool
     """Has the server release it as soon as this process ends. Needs a Unix socket on Linux."""
     owner: str | None
@@ -69,11 +71,15 @@ def request_of(name: str, terms: Terms, thread: str | None) -> pb.AcquireRequest
         raise TypeError(f"unexpected keyword argument {unknown!r}; use {', '.join(sorted(_KNOWN))}")
     owner = terms.get("owner")
     owner = text("owner", owner) if owner else _default_owner(os.getpid(), thread)
-    request = pb.AcquireRequest(name=text("name", name), owner=owner)
+    request = pb.AcquireRequest(name=text("name", name), owner=owner, renews=True)
     if (ttl := terms.get("ttl")) is not None:
         write_duration(request.ttl, _finite("ttl", ttl))
     if (min_hold := terms.get("min_hold")) is not None:
         write_duration(request.min_hold, _finite("min_hold", min_hold))
+    if (max_hold := terms.get("max_hold")) is not None:
+        span = seconds("max_hold", max_hold)
+        if span != math.inf:
+            write_duration(request.max_hold, span)
     if terms.get("shared"):
         request.mode = pb.MODE_SHARED
     if (max_holders := terms.get("max_holders")) is not None:
@@ -85,6 +91,9 @@ def request_of(name: str, terms: Terms, thread: str | None) -> pb.AcquireRequest
         if not isinstance(parent, LeaseBase):
             raise Invalid(f"parent must be a Lease, not {type(parent).__name__}")
         parent.check()  # Above all, a forked child must not enter its parent's lock.
+        outer = parent._hold.request
+        if outer and outer.mode == pb.MODE_SHARED and request.mode != pb.MODE_SHARED:
+            raise Invalid("a shared parent is re-entered only with shared=True: it has no upgrade")
         request.parent_lease_id = parent._hold.id
     if terms.get("release_on_exit"):
         request.release_on_exit = True

@@ -15,10 +15,13 @@ from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from lockside._acquisition import AcquireAll, AcquireOne, Acquisition
-from lockside._base import BaseClient, BaseLease, Ending, check_lasted, releasing
+from lockside._base import BaseClient, BaseLease, Ending, check_lasted, log_losses, release_to_await
 from lockside._clock import Seconds
+from lockside._deferred import cover, refuse_generator
 from lockside._engine import Operation
 from lockside._errors import Cancelled, Invalid
+from lockside._extending import Adopt
+from lockside._interruption import Interruption
 from lockside._naming import Name, namer
 from lockside._queries import DEFAULT_WAIT, Inspect, List, Revoke
 from lockside._state import Leadership, LockState, leadership_of
@@ -40,19 +43,63 @@ def current_lease() -> "Lease":
     return lease
 
 
+async def _call_under(
+    lease: "Lease", function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Apart from the decorator, whose result cloudpickle could not copy with a ContextVar in it."""
+    outer = _current.set(lease)
+    try:
+        result = await function(*args, **kwargs)
+    finally:
+        _current.reset(outer)
+    cover(function, result, lease, is_async=True)
+    return result
+
+
 async def _run(operation: Operation[T]) -> T:
     runtime = operation.engine.runtime
-    if not runtime.is_ours():
-        raise Cancelled("the call belongs to the process that this one was forked from")
+    if why := runtime.why_no_waiting():
+        raise Cancelled(why)
     done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     operation.wake = functools.partial(runtime.resolve, done)
     try:
         runtime.post(operation.begin)
+        runtime.courier.summon()
         await done
     except BaseException:
         runtime.post(operation.abandon)
         raise
     return operation.result()
+
+
+async def _release(leases: list["Lease"], can_wait: bool = True) -> None:
+    if release := release_to_await(leases, can_wait):
+        await _run(release)
+    log_losses(leases)
+
+
+def _guard(leases: list["Lease"]) -> Interruption | None:
+    """From an `__aenter__`: has a loss cancel the block."""
+    task, frame = asyncio.current_task(), inspect.currentframe()
+    if task is None:
+        return None
+    interruption = Interruption(task, frame.f_back if frame else None)
+    for lease in leases:
+        lease.on_lost(interruption.strike)
+    return interruption
+
+
+async def _leave(
+    leases: list["Lease"], guard: Interruption | None, kind: type[BaseException] | None
+) -> None:
+    is_own_cancel = guard is not None and guard.end()
+    if leases[0]._outlives_block:
+        return
+    # A coroutine that is being destroyed cannot wait.
+    await _release(leases, can_wait=kind is not GeneratorExit)
+    # Any other error of the block's says more.
+    if kind is None or (is_own_cancel and issubclass(kind, asyncio.CancelledError)):
+        check_lasted(leases)
 
 
 class Lease(BaseLease):
@@ -61,12 +108,32 @@ class Lease(BaseLease):
     async def release(self) -> None:
         """Releases the lock, and raises LeaseLost if the lease did not last until now.
 
-        If this is cancelled, or the server is away for 2 s, the release goes on in the background.
-        In a forked child it does nothing.
+        Call it after a loss too: others are kept out until then. If this is cancelled, or the
+        server is away for 2 s, the release goes on in the background. In a forked child it does
+        nothing.
         """
-        if release := releasing([self]):
-            await _run(release)
+        await _release([self])
         check_lasted([self])
+
+    async def renew(self, *, wait: Seconds | None = DEFAULT_WAIT) -> None:
+        """Renews it now, as before one long call that keeps the GIL. See `remaining` afterwards."""
+        await _run(self._renewal(wait))
+
+    async def detach(self, *, wait: Seconds | None = DEFAULT_WAIT) -> str:
+        """Renews it once more and lets go of it, for `Client.adopt` in another process.
+
+        The text that this returns is a secret. If this fails, the lease is still this process's.
+        """
+        await _run(self._renewal_to_detach(wait))
+        return self._detach()
+
+    async def __aenter__(self) -> Self:
+        self._is_scoped = True
+        self._guard = _guard([self])
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await _leave([self], self._guard, kind)
 
     async def wait_lost(self, timeout: Seconds | None = None) -> bool:
         """True once the lease is lost. False after `timeout`, or once it is released."""
@@ -102,38 +169,19 @@ class _Block(Generic[T]):
         self._cancel_on_loss = cancel_on_loss
         self._is_used = False
         self._leases: list[Lease] = []
-        self._task: asyncio.Task[Any] | None = None
-        self._earlier_cancels = 0
-        self._has_cancelled = False
+        self._guard: Interruption | None = None
 
     async def __aenter__(self) -> T:
         if self._is_used:
             raise Invalid("call lock() again for each `async with` block")
         self._is_used = True
         self._leases = await self._take()
-        if self._cancel_on_loss and (task := asyncio.current_task()):
-            self._task, self._earlier_cancels = task, task.cancelling()
-            for lease in self._leases:
-                lease.on_lost(self._interrupt)
+        if self._cancel_on_loss:
+            self._guard = _guard(self._leases)
         return self._show(self._leases)
 
-    def _interrupt(self) -> None:
-        if self._task and not self._has_cancelled:
-            self._has_cancelled = self._task.cancel()
-
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        task, self._task = self._task, None
-        is_own_cancel = False
-        if task and self._has_cancelled:
-            is_own_cancel = task.uncancel() <= self._earlier_cancels
-        if release := releasing(self._leases):
-            if kind is GeneratorExit:  # A coroutine that is being destroyed cannot wait.
-                release.engine.runtime.post(release.begin)
-            else:
-                await _run(release)
-        # Any other error of the block's says more.
-        if kind is None or (is_own_cancel and issubclass(kind, asyncio.CancelledError)):
-            check_lasted(self._leases)
+        await _leave(self._leases, self._guard, kind)
 
 
 class Client(BaseClient):
@@ -169,6 +217,13 @@ class Client(BaseClient):
         """Takes a lock, which is held until `Lease.release`."""
         return (await self._take(self._one(name, terms), is_scoped=False))[0]
 
+    async def adopt(self, handle: str, *, wait: Seconds | None = DEFAULT_WAIT) -> Lease:
+        """Takes over the lease that `Lease.detach` gave up, or raises LeaseLost if it has ended."""
+        adoption = Adopt(self._engine(), handle, wait)
+        lease = Lease(self, adoption.engine, await _run(adoption), is_scoped=False)
+        lease.check()  # It may have been lost while the loop was busy.
+        return lease
+
     def locked(
         self, name: Name, *, cancel_on_loss: bool = True, **terms: Unpack[Terms]
     ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T]]]:
@@ -178,6 +233,7 @@ class Client(BaseClient):
         """
 
         def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+            refuse_generator(function)
             name_of = namer(name, function)
             if not inspect.iscoroutinefunction(function):
                 raise TypeError("a function that is not async needs lockside.Client().locked")
@@ -186,11 +242,7 @@ class Client(BaseClient):
             async def call(*args: P.args, **kwargs: P.kwargs) -> T:
                 block = self.lock(name_of(*args, **kwargs), cancel_on_loss=cancel_on_loss, **terms)
                 async with block as lease:
-                    outer = _current.set(lease)
-                    try:
-                        result: T = await function(*args, **kwargs)
-                    finally:
-                        _current.reset(outer)
+                    result: T = await _call_under(lease, function, *args, **kwargs)
                 return result
 
             return call

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import shutil
+import site
 import subprocess
+import sysconfig
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -20,12 +22,10 @@ _STOP_TIMEOUT = 10.0
 def server(*flags: str) -> Iterator[str]:
     """Runs `lockside dev --ephemeral` with `flags` for a `with` block, and gives its address.
 
-    The program is the one in LOCKSIDE_BIN, or else `lockside` on PATH.
+    The program is the one in LOCKSIDE_BIN, or else `lockside` among this Python's scripts, where
+    a release's wheel puts it, or else on PATH.
     """
-    wanted = os.environ.get("LOCKSIDE_BIN") or "lockside"
-    program = shutil.which(wanted)
-    if program is None:
-        raise Invalid(f"cannot find the program {wanted!r}: put it on PATH, or set LOCKSIDE_BIN")
+    program = _find_program()
     # The settings of a real server, such as its Redis, must not reach this one.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LOCKSIDE_")}
     with (
@@ -48,6 +48,19 @@ def server(*flags: str) -> Iterator[str]:
         finally:
             if os.getpid() == starter:  # A forked child leaves the server to its parent.
                 _stop(process)
+
+
+def _find_program() -> str:
+    if wanted := os.environ.get("LOCKSIDE_BIN"):
+        if program := shutil.which(wanted):
+            return program
+        raise Invalid(f"cannot find the program {wanted!r}, which LOCKSIDE_BIN names")
+    folders = [sysconfig.get_path("scripts")]
+    if site.ENABLE_USER_SITE:
+        folders.append(sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user")))
+    if program := shutil.which("lockside", path=os.pathsep.join([*folders, *os.get_exec_path()])):
+        return program
+    raise Invalid("cannot find the program 'lockside': put it on PATH, or set LOCKSIDE_BIN")
 
 
 def _first_line(process: subprocess.Popen[str]) -> str:

@@ -25,6 +25,7 @@ class HolderState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     HOLDER_STATE_ACTIVE: _ClassVar[HolderState]
     HOLDER_STATE_REVOKED: _ClassVar[HolderState]
     HOLDER_STATE_LINGERING: _ClassVar[HolderState]
+    HOLDER_STATE_STOPPING: _ClassVar[HolderState]
 
 class Progress(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -39,6 +40,7 @@ HOLDER_STATE_UNSPECIFIED: HolderState
 HOLDER_STATE_ACTIVE: HolderState
 HOLDER_STATE_REVOKED: HolderState
 HOLDER_STATE_LINGERING: HolderState
+HOLDER_STATE_STOPPING: HolderState
 PROGRESS_UNSPECIFIED: Progress
 PROGRESS_CURRENT: Progress
 PROGRESS_UNKNOWN: Progress
@@ -58,7 +60,7 @@ class Lease(_message.Message):
     def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., fencing_token: _Optional[int] = ..., expires_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elapsed: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Holder(_message.Message):
-    __slots__ = ("owner", "labels", "fencing_token", "acquire_time", "expire_time", "state")
+    __slots__ = ("owner", "labels", "fencing_token", "acquire_time", "expire_time", "state", "server_id", "renew_time")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -72,13 +74,17 @@ class Holder(_message.Message):
     ACQUIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    RENEW_TIME_FIELD_NUMBER: _ClassVar[int]
     owner: str
     labels: _containers.ScalarMap[str, str]
     fencing_token: int
     acquire_time: _timestamp_pb2.Timestamp
     expire_time: _timestamp_pb2.Timestamp
     state: HolderState
-    def __init__(self, owner: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., fencing_token: _Optional[int] = ..., acquire_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[HolderState, str]] = ...) -> None: ...
+    server_id: str
+    renew_time: _timestamp_pb2.Timestamp
+    def __init__(self, owner: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., fencing_token: _Optional[int] = ..., acquire_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[HolderState, str]] = ..., server_id: _Optional[str] = ..., renew_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Waiter(_message.Message):
     __slots__ = ("owner", "mode", "enqueue_time")
@@ -107,7 +113,7 @@ class LockState(_message.Message):
     def __init__(self, name: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_holders: _Optional[int] = ..., holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ..., waiter_count: _Optional[int] = ..., waiters: _Optional[_Iterable[_Union[Waiter, _Mapping]]] = ...) -> None: ...
 
 class AcquireRequest(_message.Message):
-    __slots__ = ("name", "ttl", "wait", "owner", "labels", "mode", "max_holders", "retry_secret", "min_hold", "parent_lease_id", "release_on_exit")
+    __slots__ = ("name", "ttl", "wait", "owner", "labels", "mode", "max_holders", "retry_secret", "min_hold", "parent_lease_id", "release_on_exit", "renews", "max_hold", "socket_inode")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +132,9 @@ class AcquireRequest(_message.Message):
     MIN_HOLD_FIELD_NUMBER: _ClassVar[int]
     PARENT_LEASE_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASE_ON_EXIT_FIELD_NUMBER: _ClassVar[int]
+    RENEWS_FIELD_NUMBER: _ClassVar[int]
+    MAX_HOLD_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_INODE_FIELD_NUMBER: _ClassVar[int]
     name: str
     ttl: _duration_pb2.Duration
     wait: _duration_pb2.Duration
@@ -137,7 +146,10 @@ class AcquireRequest(_message.Message):
     min_hold: _duration_pb2.Duration
     parent_lease_id: str
     release_on_exit: bool
-    def __init__(self, name: _Optional[str] = ..., ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., owner: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_holders: _Optional[int] = ..., retry_secret: _Optional[str] = ..., min_hold: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., parent_lease_id: _Optional[str] = ..., release_on_exit: _Optional[bool] = ...) -> None: ...
+    renews: bool
+    max_hold: _duration_pb2.Duration
+    socket_inode: int
+    def __init__(self, name: _Optional[str] = ..., ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., owner: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_holders: _Optional[int] = ..., retry_secret: _Optional[str] = ..., min_hold: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., parent_lease_id: _Optional[str] = ..., release_on_exit: _Optional[bool] = ..., renews: _Optional[bool] = ..., max_hold: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., socket_inode: _Optional[int] = ...) -> None: ...
 
 class AcquireResponse(_message.Message):
     __slots__ = ("lease",)
@@ -173,6 +185,20 @@ class ReleaseResponse(_message.Message):
     released: bool
     def __init__(self, released: _Optional[bool] = ...) -> None: ...
 
+class WithdrawRequest(_message.Message):
+    __slots__ = ("name", "retry_secret", "parent_lease_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RETRY_SECRET_FIELD_NUMBER: _ClassVar[int]
+    PARENT_LEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    retry_secret: str
+    parent_lease_id: str
+    def __init__(self, name: _Optional[str] = ..., retry_secret: _Optional[str] = ..., parent_lease_id: _Optional[str] = ...) -> None: ...
+
+class WithdrawResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class ExtendRequest(_message.Message):
     __slots__ = ("lease_id", "ttl")
     LEASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -188,12 +214,14 @@ class ExtendResponse(_message.Message):
     def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
 
 class HeartbeatRequest(_message.Message):
-    __slots__ = ("lease_ids", "sequence")
+    __slots__ = ("lease_ids", "sequence", "stopping_lease_ids")
     LEASE_IDS_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    STOPPING_LEASE_IDS_FIELD_NUMBER: _ClassVar[int]
     lease_ids: _containers.RepeatedScalarFieldContainer[str]
     sequence: int
-    def __init__(self, lease_ids: _Optional[_Iterable[str]] = ..., sequence: _Optional[int] = ...) -> None: ...
+    stopping_lease_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, lease_ids: _Optional[_Iterable[str]] = ..., sequence: _Optional[int] = ..., stopping_lease_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class HeartbeatResponse(_message.Message):
     __slots__ = ("sequence", "renewed", "lost_lease_ids")

@@ -1,0 +1,149 @@
+"""What the blocking and the asyncio stand-in share."""
+
+import functools
+import math
+import os
+import threading
+import uuid
+from collections.abc import Hashable
+from types import SimpleNamespace
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from lockside._base import BaseClient
+from lockside._clock import now, seconds
+from lockside._errands import log
+from lockside._terms import Terms
+from lockside.redis._errors import LockError, LockNotOwnedError
+from lockside.redis._tenure import AnyLease, Tenure
+
+AnyClient = TypeVar("AnyClient", bound=BaseClient)
+
+_SHORTEST_TTL = 0.1
+# The server's usual default. A shorter timeout becomes the ttl, and so bounds a crash too.
+_USUAL_TTL = 10.0
+_VARIABLES = ("SERVER", "TLS", "SERVER_CA", "CLIENT_CERT", "CLIENT_KEY", "TOKEN", "TOKEN_FILE")
+
+
+def client_for(given: object, kind: type[AnyClient]) -> AnyClient:
+    if isinstance(given, kind):
+        return given
+    if isinstance(given, BaseClient):
+        raise TypeError(
+            "lockside.redis.Lock takes a lockside.Client, and lockside.redis.asyncio.Lock a "
+            "lockside.aio.Client"
+        )
+    variables = tuple(os.environ.get(f"LOCKSIDE_{name}") for name in _VARIABLES)
+    shared: AnyClient = _shared_client(cast(Hashable, kind), variables)
+    return shared
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_client(kind: Any, variables: object) -> Any:
+    """`variables` is only the key: each test may name another server."""
+    return kind()
+
+
+class BaseLock(Generic[AnyLease]):
+    def __init__(
+        self,
+        redis: object,
+        name: str | bytes | memoryview,
+        timeout: float | None = None,
+        sleep: float = 0.1,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+        raise_on_release_error: bool = True,
+    ) -> None:
+        """Takes redis-py's arguments. `sleep` is not used, as waiters do not poll.
+
+        `redis` may be a Lockside client. Anything else is ignored, and the lock then uses a shared
+        client that the LOCKSIDE_* variables configure.
+        """
+        self.redis = redis
+        self.name = name
+        self.timeout = timeout
+        self.sleep = sleep
+        self.blocking = blocking
+        self.blocking_timeout = blocking_timeout
+        self.thread_local = bool(thread_local)
+        self.raise_on_release_error = raise_on_release_error
+        self.local: Any = _Local() if thread_local else SimpleNamespace(token=None, tenure=None)
+
+    @property
+    def lease(self) -> AnyLease | None:
+        """The lease, with its fencing token, from `acquire` until `release`."""
+        tenure: Tenure[AnyLease] | None = self.local.tenure
+        return tenure.lease if tenure else None
+
+    def _lock_name(self) -> str:
+        if isinstance(self.name, bytes | memoryview):
+            return bytes(self.name).decode(errors="backslashreplace")
+        return str(self.name) if isinstance(self.name, int) else self.name
+
+    def _span(self) -> float:
+        return seconds("timeout", self.timeout or None)
+
+    def _before_acquiring(self, blocking: bool | None, blocking_timeout: float | None) -> Terms:
+        self._is_owned()  # Or the call would wait for a lost lease of this very object.
+        is_blocking = self.blocking if blocking is None else blocking
+        wait = self.blocking_timeout if blocking_timeout is None else blocking_timeout
+        if not is_blocking or (wait is not None and wait < 0):
+            wait = 0
+        span = self._span()
+        return {"wait": wait, "ttl": max(span, _SHORTEST_TTL) if span < _USUAL_TTL else None}
+
+    def _keep(self, lease: AnyLease, token: str | bytes | None) -> None:
+        token = uuid.uuid4().hex if token is None else token
+        self.local.tenure = Tenure(lease, self._span())
+        self.local.token = token.encode() if isinstance(token, str) else token
+
+    def _is_owned(self) -> bool:
+        tenure: Tenure[AnyLease] | None = self.local.tenure
+        if tenure is None:
+            return False
+        if tenure.is_held():
+            return True
+        # `if lock.owned(): lock.release()` is usual, and must not keep others out for ever.
+        tenure.give_up()
+        return False
+
+    def _take_out(self) -> AnyLease:
+        """Before the release, or it could wipe out what the next holder has put here."""
+        tenure: Tenure[AnyLease] | None = self.local.tenure
+        if tenure is None:
+            raise self._error(LockError, "it is not locked here, so it cannot be released")
+        self.local.tenure = self.local.token = None
+        tenure.end_if_due()
+        tenure.stop_timer()
+        return tenure.lease
+
+    def _prolong(self, span: float, from_now: bool) -> Literal[True]:
+        tenure: Tenure[AnyLease] | None = self.local.tenure
+        if tenure is None:
+            raise self._error(LockError, "it is not locked here, so it cannot be extended")
+        if self.timeout is None:
+            raise self._error(LockError, "it has no timeout, so it cannot be extended")
+        if not tenure.is_held():
+            raise self._error(LockNotOwnedError, tenure.lease._hold.why_ended)
+        end = (now() if from_now else tenure.ends_at) + span
+        if math.isnan(end):
+            raise self._error(LockError, f"it cannot be extended by {span!r} seconds")
+        if end > now():  # redis-py leaves the end as it is otherwise.
+            tenure.move_end(end)
+        return True
+
+    def _error(self, kind: type[LockError], why: object) -> LockError:
+        error = kind(f"the lock {self._lock_name()!r}: {why}")
+        error.lock_name = self._lock_name()
+        return error
+
+    def _failed_at_exit(self, error: LockError) -> None:
+        if self.raise_on_release_error:
+            raise error
+        log.warning("lockside: %s", error)
+
+
+class _Local(threading.local):
+    token: bytes | None = None
+    tenure: object = None
