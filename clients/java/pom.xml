@@ -18,6 +18,7 @@
       <id>all</id>
       <modules>
         <module>spring-app</module>
+        <module>compatibility</module>
         <module>conformance</module>
         <module>benchmark</module>
       </modules>

@@ -66,6 +66,10 @@ class TwoInstancesTest {
         IntStream.rangeClosed(1, 60).mapToObj(pairs -> 2 * pairs).toList(),
         replies.stream().map(reply -> Integer.valueOf(reply.join())).sorted().toList());
     assertEquals("120", send("GET", 0, "/orders/42").join());
+    for (String meter : List.of("lockside.client.acquires?tag=outcome:granted", "lockside.locked?tag=outcome:done")) {
+      String reading = send("GET", 0, "/actuator/metrics/" + meter).join();
+      assertTrue(Pattern.compile("\"COUNT\",\"value\":[1-9]").matcher(reading).find(), reading);
+    }
   }
 
   @Test

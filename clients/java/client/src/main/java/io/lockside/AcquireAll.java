@@ -13,11 +13,11 @@ final class AcquireAll extends Acquisition implements Connection.Listener<Acquir
   private long asked;
 
   AcquireAll(Engine engine, List<String> names, LockOptions options) {
-    super(engine, names.stream().map(options::request).toList(), options.waitNanos());
+    super(engine, names, options);
   }
 
   @Override
-  void attempt() {
+  void send() {
     var request = AcquireAllRequest.newBuilder().addAllRequests(requests()).setWait(Time.proto(left())).build();
     answer = null;
     asked = LeaseClock.now();

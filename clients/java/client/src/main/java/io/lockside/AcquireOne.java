@@ -5,6 +5,7 @@ import io.lockside.v1.AcquireRequest;
 import io.lockside.v1.PipelineCall;
 import io.lockside.v1.PipelineReply;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 
 /** Takes one lock, over the pipeline. */
 final class AcquireOne extends Acquisition implements Pipeline.Caller {
@@ -12,11 +13,32 @@ final class AcquireOne extends Acquisition implements Pipeline.Caller {
   private long asked;
 
   AcquireOne(Engine engine, String name, LockOptions options) {
-    super(engine, List.of(options.request(name)), options.waitNanos());
+    super(engine, List.of(name), options);
+  }
+
+  /** Cancelling the future, or its timing out, gives up the call. */
+  static CompletableFuture<Lease> startAsync(Engine engine, String name, LockOptions options) {
+    if (options.interruptsOnLoss()) {
+      throw new InvalidException("interruptOnLoss needs a thread that takes the lock: use lease.lost() here");
+    }
+    var call = new AcquireOne(engine, name, options).start();
+    var granted = new CompletableFuture<Lease>();
+    call.result()
+        .whenCompleteAsync(
+            (leases, error) -> {
+              if (error != null) {
+                granted.completeExceptionally(error);
+              } else if (!granted.complete(leases.get(0))) {
+                leases.get(0).giveBack();
+              }
+            },
+            Callbacks.GRANTS);
+    granted.whenComplete((lease, error) -> call.cancel());
+    return granted;
   }
 
   @Override
-  void attempt() {
+  void send() {
     id = engine().pipeline().submit(this);
   }
 

@@ -1,30 +1,71 @@
 package io.lockside;
 
+import io.grpc.Status;
 import io.lockside.v1.AcquireRequest;
+import java.io.IOException;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** What taking one lock and taking several have in common: nothing is left behind by a call that does not succeed. */
 abstract class Acquisition extends Call<List<Lease>> {
+  /** How long a cancelled try may stay unanswered before it is withdrawn as well. */
+  private static final long CANCEL_PATIENCE = 250 * Time.MILLISECOND;
+
   private final List<AcquireRequest> requests;
+  private final boolean releasesOnExit;
+  private final Thread worker;
+  private long socketInode;
+  private boolean awaitsAnswer;
   /** An unanswered try may have left a grant, or a place in the queue. */
   private boolean inDoubt;
 
-  Acquisition(Engine engine, List<AcquireRequest> requests, long wait) {
-    super(engine, wait);
-    this.requests = requests;
+  Acquisition(Engine engine, List<String> names, LockOptions options) {
+    super(engine, options.waitNanos());
+    requests = names.stream().map(options::request).toList();
+    releasesOnExit = options.releasesOnExit();
+    worker = options.interruptsOnLoss() ? Thread.currentThread() : null;
+    engine.tally().follow(result());
   }
+
+  /** Makes one try, which leads to {@link #granted} or {@link #refused}. */
+  abstract void send();
 
   /** Cancels the open try. True if its outcome is still to come. */
   abstract boolean cancelAttempt();
 
+  /** As the open try sends them. */
   final List<AcquireRequest> requests() {
-    return requests;
+    if (!releasesOnExit) {
+      return requests;
+    }
+    return requests.stream().map(request -> request.toBuilder().setSocketInode(socketInode).build()).toList();
+  }
+
+  @Override
+  final void attempt() {
+    if (releasesOnExit) {
+      try {
+        socketInode = engine().connection().socketInode();
+      } catch (InvalidException e) {
+        end(Failure.invalid(e.getMessage()));
+        return;
+      } catch (IOException e) {
+        fail(engine().connection().noSocket());
+        return;
+      }
+    }
+    awaitsAnswer = true;
+    send();
   }
 
   final void granted(List<io.lockside.v1.Lease> grants, long asked) {
+    awaitsAnswer = false;
     inDoubt = false;
-    var leases = grants.stream().map(grant -> new Lease(engine(), grant, asked)).toList();
-    if (!isOver() && !leases.stream().allMatch(Lease::isHeld)) {
+    var leases =
+        IntStream.range(0, grants.size())
+            .mapToObj(i -> new Lease(engine(), requests.get(i), grants.get(i), asked, worker))
+            .toList();
+    if (!isOver() && leases.stream().anyMatch(lease -> lease.left() == 0)) {
       // The answer came too late to be of use. The same secret gets a renewed lease, or a new one.
       inDoubt = true;
       attempt();
@@ -36,25 +77,50 @@ abstract class Acquisition extends Call<List<Lease>> {
   }
 
   final void refused(Failure failure, boolean sent) {
-    inDoubt = failure.isTransient() && inDoubt || sent && failure.isInDoubt();
+    awaitsAnswer = false;
+    inDoubt |= sent && failure.isInDoubt();
     if (isOver()) {
-      sweep();
+      withdrawIfInDoubt();
+    } else if (failure.code() == Status.Code.INVALID_ARGUMENT && hasSocketChanged()) {
+      attempt();
     } else {
       fail(failure);
     }
   }
 
-  @Override
-  final void withdraw() {
-    if (!cancelAttempt()) {
-      sweep();
+  /** A server that restarted after the stat takes the old number for a proxy's. */
+  private boolean hasSocketChanged() {
+    try {
+      return releasesOnExit && engine().connection().socketInode() != socketInode;
+    } catch (IOException e) {
+      return true;
     }
   }
 
-  private void sweep() {
-    if (inDoubt) {
-      inDoubt = false;
-      requests.forEach(request -> new Sweep(engine(), request).start());
+  @Override
+  final void abandon() {
+    if (cancelAttempt()) {
+      engine().connection().after(CANCEL_PATIENCE, this::withdrawIfUnanswered);
+    } else {
+      withdrawIfInDoubt();
     }
+  }
+
+  /** The withdrawal may overtake the try, so a late answer is still dealt with as usual. */
+  private void withdrawIfUnanswered() {
+    if (awaitsAnswer) {
+      withdraw();
+    }
+  }
+
+  private void withdrawIfInDoubt() {
+    if (inDoubt) {
+      withdraw();
+    }
+  }
+
+  private void withdraw() {
+    inDoubt = false;
+    requests.forEach(request -> new Withdrawal(engine(), request).start());
   }
 }

@@ -23,6 +23,7 @@ abstract class Call<T> implements Engine.Job {
   private final CompletableFuture<T> result = new CompletableFuture<>();
   private final long started = LeaseClock.now();
   private final long patience;
+  private final InternalErrors internalErrors = new InternalErrors();
   private long backoff = FIRST_BACKOFF;
   private Future<?> limit;
   private Future<?> retry;
@@ -37,7 +38,17 @@ abstract class Call<T> implements Engine.Job {
   abstract void attempt();
 
   /** The call is over without success: takes back the open try, if any. */
-  abstract void withdraw();
+  abstract void abandon();
+
+  boolean repeatsAfter(Failure failure) {
+    return failure.isTransient();
+  }
+
+  long nextPause() {
+    long pause = backoff;
+    backoff = Math.min(LONGEST_BACKOFF, 2 * backoff);
+    return pause;
+  }
 
   /** From any thread. */
   final Call<T> start() {
@@ -94,12 +105,11 @@ abstract class Call<T> implements Engine.Job {
       return;
     }
     long left = failure.isUnreachable() ? Math.max(left(), started + TIME_TO_CONNECT - LeaseClock.now()) : left();
-    if (!failure.isTransient() || left == 0) {
+    if (!repeatsAfter(failure) || left == 0 || internalErrors.isLast(failure)) {
       end(failure);
       return;
     }
-    retry = engine.connection().after(Math.min(backoff, left), this::attempt);
-    backoff = Math.min(LONGEST_BACKOFF, 2 * backoff);
+    retry = engine.connection().after(Math.min(nextPause(), left), this::attempt);
   }
 
   @Override
@@ -111,7 +121,7 @@ abstract class Call<T> implements Engine.Job {
   private void stop() {
     if (!over) {
       finish();
-      withdraw();
+      abandon();
     }
   }
 

@@ -17,7 +17,9 @@ import io.netty.channel.EventLoop;
 import io.netty.channel.MultiThreadIoEventLoopGroup;
 import io.netty.channel.nio.NioIoHandler;
 import io.netty.util.concurrent.DefaultThreadFactory;
-import java.lang.System.Logger.Level;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 
@@ -26,13 +28,14 @@ import java.util.concurrent.RejectedExecutionException;
  * and so needs no locks. The loop never blocks, and never runs the application's code.
  */
 final class Connection {
-  private static final System.Logger LOG = System.getLogger(Lockside.class.getName());
   private static final Metadata.Key<String> AUTHORIZATION =
       Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
   private static final long RECONNECT_INTERVAL = 50 * Time.MILLISECOND;
   private static final long WARNING_INTERVAL = 30 * Time.SECOND;
 
   private final String address;
+  /** Null for TCP. */
+  private final Path socket;
   private final String token;
   private final EventLoop loop;
   private final ManagedChannel channel;
@@ -49,8 +52,9 @@ final class Connection {
     void onEnd(Failure failure, boolean sent);
   }
 
-  Connection(NettyChannelBuilder builder, String address, String token) {
+  Connection(NettyChannelBuilder builder, String address, Path socket, String token) {
     this.address = address;
+    this.socket = socket;
     this.token = token;
     var threads = new DefaultThreadFactory("lockside", true);
     loop = new MultiThreadIoEventLoopGroup(1, threads, NioIoHandler.newFactory()).next();
@@ -133,11 +137,31 @@ final class Connection {
     }
     nextReconnect = now + RECONNECT_INTERVAL;
     channel.resetConnectBackoff();
-    // A call without a limit would otherwise wait in silence on a wrong address or certificate.
+    warn(failure);
+  }
+
+  /** A call without a limit would otherwise wait in silence on a wrong address or certificate. */
+  private void warn(Failure failure) {
+    long now = LeaseClock.now();
     if (now >= nextWarning) {
       nextWarning = now + WARNING_INTERVAL;
-      Callbacks.SIGNALS.execute(() -> LOG.log(Level.WARNING, failure.message()));
+      Warnings.log(failure.message());
     }
+  }
+
+  /** The number by which the server can tell that no proxy stands between it and this process. */
+  long socketInode() throws IOException {
+    if (socket == null || !socket.getFileSystem().supportedFileAttributeViews().contains("unix")) {
+      throw new InvalidException("releaseOnExit (release_on_exit) needs a Unix socket on Linux, not " + address);
+    }
+    return (Long) Files.getAttribute(socket, "unix:ino");
+  }
+
+  /** For a call that cannot find the socket's file: the server is not up. */
+  Failure noSocket() {
+    var failure = Failure.unreachable(Status.Code.UNAVAILABLE, address, "its socket is missing, or out of reach");
+    warn(failure);
+    return failure;
   }
 
   /** From any thread but the loop. */

@@ -14,6 +14,7 @@ final class Engine {
   private final Connection connection;
   private final Pipeline pipeline;
   private final Renewer renewer;
+  private final Tally tally = new Tally();
   private final Set<Job> jobs = new HashSet<>();
   private final AtomicBoolean closing = new AtomicBoolean();
   private final CompletableFuture<Void> stopped = new CompletableFuture<>();
@@ -31,7 +32,7 @@ final class Engine {
   Engine(Connection connection) {
     this.connection = connection;
     pipeline = new Pipeline(connection);
-    renewer = new Renewer(connection);
+    renewer = new Renewer(connection, tally);
   }
 
   Connection connection() {
@@ -44,6 +45,10 @@ final class Engine {
 
   Renewer renewer() {
     return renewer;
+  }
+
+  Tally tally() {
+    return tally;
   }
 
   /** False if it is too late. A job that sees no close yet runs before the close's own task, which then ends it. */
@@ -64,10 +69,12 @@ final class Engine {
         () -> {
           renewer.close();
           List.copyOf(jobs).stream().filter(job -> !job.isCleanup()).forEach(job -> job.end(Failure.CLOSED));
-          drain(DRAIN_STEPS);
+          // Behind the withdrawals that this has just started.
+          connection.execute(() -> drain(DRAIN_STEPS));
         });
     stopped.join();
     connection.shutDown();
+    Warnings.flush();
   }
 
   private void drain(int steps) {

@@ -32,6 +32,14 @@ record Failure(Code code, String reason, String message, Duration retryAfter, Ho
     return new Failure(Code.UNAVAILABLE, reason, message, DEFAULT_RETRY, null);
   }
 
+  static Failure invalid(String message) {
+    return new Failure(Code.INVALID_ARGUMENT, "BAD_REQUEST", message, DEFAULT_RETRY, null);
+  }
+
+  static Failure unreachable(Code code, String address, String detail) {
+    return new Failure(code, UNREACHABLE, "cannot reach " + address + ": " + detail, DEFAULT_RETRY, null);
+  }
+
   static Failure of(PipelineFailure failure) {
     return new Failure(
         Status.fromCodeValue(failure.getCode()).getCode(),
@@ -48,7 +56,7 @@ record Failure(Code code, String reason, String message, Duration retryAfter, Ho
     if (reason == null) {
       Throwable cause = status.getCause() == null ? null : Throwables.getRootCause(status.getCause());
       String detail = cause == null ? message : Objects.requireNonNullElse(cause.getMessage(), cause.toString());
-      return new Failure(status.getCode(), UNREACHABLE, "cannot reach " + address + ": " + detail, DEFAULT_RETRY, null);
+      return unreachable(status.getCode(), address, detail);
     }
     Long retry = Longs.tryParse(Objects.requireNonNullElse(trailers.get(RETRY), ""));
     var holder = trailers.get(HOLDER);
@@ -71,6 +79,10 @@ record Failure(Code code, String reason, String message, Duration retryAfter, Ho
 
   boolean isUnreachable() {
     return reason.equals(UNREACHABLE);
+  }
+
+  boolean isRedisDown() {
+    return reason.equals("REDIS_DOWN");
   }
 
   /** Whether the call may have taken effect all the same. */

@@ -3,9 +3,21 @@ package io.lockside;
 import java.time.Instant;
 import java.util.Map;
 
-/** One holder of a lock, as anyone may see it. The times are by Redis's clock. */
+/**
+ * One holder of a lock, as anyone may see it. The times are by Redis's clock.
+ *
+ * @param serverId the server that last confirmed its lease
+ * @param renewedAt when its lease was granted or last renewed
+ */
 public record Holder(
-    String owner, Map<String, String> labels, long token, Instant acquiredAt, Instant expiresAt, State state) {
+    String owner,
+    Map<String, String> labels,
+    long token,
+    Instant acquiredAt,
+    Instant expiresAt,
+    State state,
+    String serverId,
+    Instant renewedAt) {
 
   /** Why a holder is keeping a lock taken. */
   public enum State {
@@ -15,6 +27,8 @@ public record Holder(
     REVOKED,
     /** Its lease has ended but its minimum hold has not. */
     LINGERING,
+    /** Its lease is lost, but it says that its work has not stopped yet. */
+    STOPPING,
     /** A state from a newer server. */
     OTHER
   }
@@ -30,7 +44,10 @@ public record Holder(
           case HOLDER_STATE_ACTIVE -> State.ACTIVE;
           case HOLDER_STATE_REVOKED -> State.REVOKED;
           case HOLDER_STATE_LINGERING -> State.LINGERING;
+          case HOLDER_STATE_STOPPING -> State.STOPPING;
           default -> State.OTHER;
-        });
+        },
+        holder.getServerId(),
+        Time.instant(holder.getRenewTime()));
   }
 }

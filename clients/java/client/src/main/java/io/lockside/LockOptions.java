@@ -9,14 +9,17 @@ import java.util.UUID;
 /** How to take a lock. Immutable: each method returns a changed copy. */
 public final class LockOptions {
   private static final int MAX_LABELS = 32;
-  private static final LockOptions DEFAULTS = new LockOptions(AcquireRequest.getDefaultInstance(), Time.FOREVER);
+  private static final LockOptions DEFAULTS =
+      new LockOptions(AcquireRequest.newBuilder().setRenews(true).build(), Time.FOREVER, false);
 
   private final AcquireRequest template;
   private final long wait;
+  private final boolean interrupts;
 
-  private LockOptions(AcquireRequest template, long wait) {
+  private LockOptions(AcquireRequest template, long wait, boolean interrupts) {
     this.template = template;
     this.wait = wait;
+    this.interrupts = interrupts;
   }
 
   /** An exclusive lock with the server's ttl, waited for without limit. */
@@ -26,7 +29,7 @@ public final class LockOptions {
 
   /** Bounds the whole call, outages included. Zero tries once, and fifty years or more is no limit. */
   public LockOptions maxWait(Duration limit) {
-    return new LockOptions(template, span("wait", limit));
+    return new LockOptions(template, span("wait", limit), interrupts);
   }
 
   /** How long the lock outlasts a holder that has died. The lease renews itself, so this does not bound the work. */
@@ -69,6 +72,18 @@ public final class LockOptions {
     return with(template.toBuilder().setMinHold(Time.proto(span("minHold", minHold))));
   }
 
+  /** The lease is lost this long after its grant, however well it is renewed. Fifty years or more is no limit. */
+  public LockOptions maxHold(Duration maxHold) {
+    long limit = span("maxHold", maxHold);
+    var request = template.toBuilder();
+    return with(limit < Time.FOREVER ? request.setMaxHold(Time.proto(limit)) : request.clearMaxHold());
+  }
+
+  /** Interrupts the thread that took the lock if the lease is lost before it is closed. */
+  public LockOptions interruptOnLoss() {
+    return new LockOptions(template, wait, true);
+  }
+
   /**
    * Has the server release the lease as soon as this process has ended. It needs a Unix socket on Linux. Mind that a
    * dead holder's last write may still be on its way.
@@ -85,6 +100,18 @@ public final class LockOptions {
     return template.getMode() == Mode.MODE_UNSPECIFIED;
   }
 
+  boolean hasMaxHold() {
+    return template.hasMaxHold();
+  }
+
+  boolean releasesOnExit() {
+    return template.getReleaseOnExit();
+  }
+
+  boolean interruptsOnLoss() {
+    return interrupts;
+  }
+
   long waitNanos() {
     return wait;
   }
@@ -99,7 +126,7 @@ public final class LockOptions {
   }
 
   private LockOptions with(AcquireRequest.Builder changed) {
-    return new LockOptions(changed.build(), wait);
+    return new LockOptions(changed.build(), wait, interrupts);
   }
 
   private static long span(String what, Duration span) {

@@ -7,11 +7,9 @@ import io.lockside.v1.LockServiceGrpc;
 import io.lockside.v1.RevokeRequest;
 import java.time.Duration;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 
 /**
@@ -25,12 +23,10 @@ import java.util.function.Function;
  * }</pre>
  */
 public final class Lockside implements AutoCloseable {
-  /** How long inspect, revoke and each page of list are repeated during an outage. */
-  private static final long PATIENCE = 3 * Time.SECOND;
   private static final int PAGE_SIZE = 1000;
 
   private final Engine engine;
-  private final Map<LocksideLock.Key, LocksideLock.Hold> holds = new ConcurrentHashMap<>();
+  private final ThreadLocal<ThreadHolds> holds = new ThreadLocal<>();
 
   Lockside(Engine engine) {
     this.engine = engine;
@@ -78,26 +74,24 @@ public final class Lockside implements AutoCloseable {
 
   /** Takes a lock without a thread that waits. Cancelling this future, or its timing out, gives up the call. */
   public CompletableFuture<Lease> acquireAsync(String name, LockOptions options) {
-    var call = new AcquireOne(engine, name, options).start();
-    var granted = new CompletableFuture<Lease>();
-    call.result()
-        .whenCompleteAsync(
-            (leases, error) -> {
-              if (error != null) {
-                granted.completeExceptionally(error);
-              } else if (!granted.complete(leases.get(0))) {
-                leases.get(0).giveBack();
-              }
-            },
-            Callbacks.GRANTS);
-    granted.whenComplete((lease, error) -> call.cancel());
-    return granted;
+    return AcquireOne.startAsync(engine, name, options);
   }
 
   /** Takes up to 64 locks, all or none, without deadlock whatever their order. */
   public LeaseGroup acquireAll(List<String> names, LockOptions options) throws InterruptedException {
     checkInterrupt();
     return new LeaseGroup(new AcquireAll(engine, names, options).start().await());
+  }
+
+  /**
+   * Takes over the lease whose {@link Lease#detach} gave this text, and renews it from now on. An outage is waited out
+   * for three seconds.
+   *
+   * @throws LeaseLostException if the lease has ended
+   */
+  public Lease adopt(String handle) throws InterruptedException {
+    checkInterrupt();
+    return new Adoption(engine, handle).start().await();
   }
 
   /** The exclusive lock of this name, reentrant for a thread. */
@@ -179,18 +173,27 @@ public final class Lockside implements AutoCloseable {
     return Readiness.check(engine);
   }
 
+  /** Counts and times for a monitor. It makes no call. */
+  public ClientStats stats() {
+    return engine.tally().read();
+  }
+
   /**
-   * Ends all open calls, and gives releases that are under way a second to finish. A lease that is still open is
-   * reported lost and left to run out, as its holder may still be working.
+   * Ends all open calls, and gives releases and withdrawals a second to finish. A lease that is still open is reported
+   * lost and left to run out, as its holder may still be working.
    */
   @Override
   public void close() {
     engine.close();
   }
 
+  Engine engine() {
+    return engine;
+  }
+
   private <Q, R> R ask(MethodDescriptor<Q, R> method, Q request) throws InterruptedException {
     checkInterrupt();
-    return new Query<>(engine, PATIENCE, method, request).start().await();
+    return new Query<>(engine, Query.PATIENCE, method, request).start().await();
   }
 
   static void checkInterrupt() throws InterruptedException {

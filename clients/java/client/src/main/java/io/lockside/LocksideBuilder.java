@@ -99,14 +99,19 @@ public final class LocksideBuilder {
   /** Checks the settings, and throws {@link InvalidException} if it must. The client connects at its first call. */
   public Lockside build() {
     String bearer = bearer();
-    return new Lockside(new Engine(new Connection(server.startsWith(UNIX) ? unix() : tcp(), server, bearer)));
+    Path socket = server.startsWith(UNIX) ? socket() : null;
+    return new Lockside(new Engine(new Connection(socket == null ? tcp() : unix(socket), server, socket, bearer)));
   }
 
-  private NettyChannelBuilder unix() {
+  private Path socket() {
     String path = server.substring(UNIX.length()).replaceFirst("^//(?=/)", "");
     if (path.isEmpty() || path.indexOf('\0') >= 0) {
       throw badAddress();
     }
+    return Path.of(path);
+  }
+
+  private static NettyChannelBuilder unix(Path path) {
     // The server speaks no TLS on its socket. It also refuses a path as the authority, which is gRPC's default.
     return NettyChannelBuilder.forAddress(UnixDomainSocketAddress.of(path), InsecureChannelCredentials.create())
         .channelType(NioDomainSocketChannel.class, UnixDomainSocketAddress.class)

@@ -4,7 +4,10 @@ import io.grpc.ClientCall;
 import io.grpc.MethodDescriptor;
 
 /** A unary call that is safe to repeat and to abandon. */
-final class Query<Q, R> extends Call<R> implements Connection.Listener<R> {
+class Query<Q, R> extends Call<R> implements Connection.Listener<R> {
+  /** How long a call that has no wait of its own is repeated during an outage. */
+  static final long PATIENCE = 3 * Time.SECOND;
+
   private final MethodDescriptor<Q, R> method;
   private final Q request;
   private ClientCall<Q, R> open;
@@ -21,7 +24,7 @@ final class Query<Q, R> extends Call<R> implements Connection.Listener<R> {
   }
 
   @Override
-  void withdraw() {
+  void abandon() {
     if (open != null) {
       open.cancel("the caller has gone", null);
     }

@@ -6,6 +6,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.protobuf.ProtoUtils;
 import io.lockside.v1.GetInfoRequest;
 import io.lockside.v1.LockServiceGrpc;
+import java.time.Duration;
 
 /** Asks whether a server can serve this client. */
 final class Readiness {
@@ -25,10 +26,11 @@ final class Readiness {
     // The health service asks for no credentials, but this does.
     var info = new Query<>(engine, 0, LockServiceGrpc.getGetInfoMethod(), GetInfoRequest.getDefaultInstance()).start();
     var health = new Query<>(engine, 0, CHECK, StringValue.of(LockServiceGrpc.SERVICE_NAME)).start();
-    var server = new ServerInfo(info.join().getVersion(), info.join().getNamespace());
+    var settings = info.join();
     if (health.join().getValue() != SERVING) {
       throw Failure.NOT_READY.toException();
     }
-    return server;
+    Duration maxTtl = Duration.ofNanos(Time.nanos(settings.getMaxTtl()));
+    return new ServerInfo(settings.getVersion(), settings.getNamespace(), maxTtl);
   }
 }

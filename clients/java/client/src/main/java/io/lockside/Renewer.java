@@ -1,5 +1,6 @@
 package io.lockside;
 
+import com.google.common.collect.Lists;
 import io.grpc.ClientCall;
 import io.lockside.v1.HeartbeatRequest;
 import io.lockside.v1.HeartbeatResponse;
@@ -14,18 +15,25 @@ import java.util.Queue;
 import java.util.TreeSet;
 import java.util.concurrent.Future;
 
-/** Renews all of a client's leases over one stream, and sees their deadlines pass, with one timer. */
+/**
+ * Renews all of a client's leases over one stream, and sees their deadlines pass, with one timer. The same stream tells
+ * the server which of the lost ones are still stopping.
+ */
 final class Renewer implements Connection.Listener<HeartbeatResponse> {
   private static final int LEASES_PER_MESSAGE = 1000;
   /** The first renewal comes early, as only then does the server report a loss unasked. */
   private static final long FIRST_RENEWAL = 100 * Time.MILLISECOND;
   private static final long RETRY_INTERVAL = 100 * Time.MILLISECOND;
+  /** Towards a maximum hold, a third of what is left would shrink to nothing. */
+  private static final long SHORTEST_INTERVAL = 25 * Time.MILLISECOND;
   /** Leases that are due this close together share a request. */
   private static final long SHORTEST_SLEEP = 5 * Time.MILLISECOND;
   /** A timer does not count a suspend, so the clock is read at least this often. */
   private static final long LONGEST_SLEEP = 250 * Time.MILLISECOND;
 
   private final Connection connection;
+  private final Tally tally;
+  private final StoppingLeases stopping = new StoppingLeases();
   private final Map<String, Entry> entries = new HashMap<>();
   private final TreeSet<Entry> schedule =
       new TreeSet<>(Comparator.<Entry>comparingLong(entry -> entry.due).thenComparingLong(entry -> entry.serial));
@@ -36,11 +44,13 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
   private long wakeAt = Long.MAX_VALUE;
   private long serials;
   private long sequence;
+  private boolean skippedStopping;
 
   /** Due for a renewal or, while one is under way, at its deadline. */
   private static final class Entry {
     private final Lease lease;
     private final long serial;
+    private final long since = LeaseClock.now();
     private long due;
     private boolean underWay;
 
@@ -52,28 +62,43 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
 
   private record Batch(HeartbeatRequest request, long asked) {}
 
-  Renewer(Connection connection) {
+  Renewer(Connection connection, Tally tally) {
     this.connection = connection;
+    this.tally = tally;
   }
 
   void add(Lease lease) {
     var entry = new Entry(lease, ++serials);
     entries.put(lease.id(), entry);
+    tally.holdBegan();
     planSoon(entry, FIRST_RENEWAL);
   }
 
+  boolean has(String id) {
+    return entries.containsKey(id) || stopping.has(id);
+  }
+
   void remove(Lease lease) {
+    stopping.remove(lease.id());
     Entry entry = entries.remove(lease.id());
     if (entry != null) {
       schedule.remove(entry);
+      tally.holdEnded(entry.since);
     }
+  }
+
+  private void stopRenewing(Lease lease) {
+    remove(lease);
+    stopping.add(lease);
   }
 
   /** The leases are left to run out, as their holders may still be working. */
   void close() {
-    entries.values().forEach(entry -> entry.lease.lose("the client was closed"));
-    entries.clear();
-    schedule.clear();
+    for (Entry entry : List.copyOf(entries.values())) {
+      entry.lease.lose("the client was closed");
+      remove(entry.lease);
+    }
+    stopping.clear();
     Connection.cancel(timer);
   }
 
@@ -84,6 +109,14 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
     setTimer(now);
   }
 
+  private void planAfterRenewal(Entry entry, long span) {
+    long now = LeaseClock.now();
+    long deadline = entry.lease.deadline();
+    long pause = Math.max(SHORTEST_INTERVAL, Math.min(span, deadline - now) / 3);
+    entry.underWay = false;
+    plan(entry, entry.lease.isRenewable() ? Math.min(deadline, now + pause) : deadline);
+  }
+
   private void plan(Entry entry, long due) {
     schedule.remove(entry);
     entry.due = due;
@@ -91,10 +124,11 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
   }
 
   private void setTimer(long now) {
-    if (schedule.isEmpty()) {
+    long due = Math.min(stopping.nextDue(), schedule.isEmpty() ? Long.MAX_VALUE : schedule.first().due);
+    if (due == Long.MAX_VALUE) {
       return;
     }
-    long sleep = Math.max(SHORTEST_SLEEP, Math.min(LONGEST_SLEEP, schedule.first().due - now));
+    long sleep = Math.max(SHORTEST_SLEEP, Math.min(LONGEST_SLEEP, due - now));
     if (now + sleep < wakeAt) {
       Connection.cancel(timer);
       wakeAt = now + sleep;
@@ -110,7 +144,7 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
     while (!schedule.isEmpty() && schedule.first().due <= now) {
       Entry entry = schedule.first();
       if (!entry.lease.isHeld()) {
-        remove(entry.lease);
+        stopRenewing(entry.lease);
         continue;
       }
       if (!entry.underWay) {
@@ -119,19 +153,44 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
       entry.underWay = true;
       plan(entry, entry.lease.deadline());
     }
-    for (int from = 0; from < ids.size(); from += LEASES_PER_MESSAGE) {
-      send(ids.subList(from, Math.min(ids.size(), from + LEASES_PER_MESSAGE)));
+    Lists.partition(ids, LEASES_PER_MESSAGE).forEach(this::sendRenewals);
+    if (stopping.nextDue() <= now) {
+      sendStopping(stopping.takeDue(now));
     }
     setTimer(LeaseClock.now());
   }
 
-  private void send(List<String> ids) {
+  private void sendRenewals(List<String> ids) {
+    var request = HeartbeatRequest.newBuilder().addAllLeaseIds(ids).setSequence(++sequence).build();
+    unanswered.add(new Batch(request, LeaseClock.now()));
+    stream().sendMessage(request);
+  }
+
+  /** They wait for no answer, as lost answers may be why they are stopping. So only flow control bounds them. */
+  private void sendStopping(List<String> ids) {
+    for (List<String> part : Lists.partition(ids, LEASES_PER_MESSAGE)) {
+      if (!stream().isReady()) {
+        skippedStopping = true;
+        return;
+      }
+      stream.sendMessage(HeartbeatRequest.newBuilder().addAllStoppingLeaseIds(part).setSequence(++sequence).build());
+    }
+  }
+
+  private ClientCall<HeartbeatRequest, HeartbeatResponse> stream() {
     if (stream == null) {
       stream = connection.open(LockServiceGrpc.getHeartbeatMethod(), this);
     }
-    var request = HeartbeatRequest.newBuilder().addAllLeaseIds(ids).setSequence(++sequence).build();
-    unanswered.add(new Batch(request, LeaseClock.now()));
-    stream.sendMessage(request);
+    return stream;
+  }
+
+  @Override
+  public void onReady() {
+    if (skippedStopping) {
+      skippedStopping = false;
+      stopping.planAll(LeaseClock.now());
+      setTimer(LeaseClock.now());
+    }
   }
 
   @Override
@@ -139,20 +198,23 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
     for (String id : response.getLostLeaseIdsList()) {
       Entry entry = entries.get(id);
       if (entry != null) {
-        entry.lease.lose(Lease.ENDED_ON_SERVER);
-        remove(entry.lease);
+        entry.lease.loseOnServer();
+        stopRenewing(entry.lease);
       }
     }
     Batch batch = unanswered.peek();
-    if (batch == null || batch.request().getSequence() != response.getSequence()) {
-      return;
+    if (batch != null && batch.request().getSequence() == response.getSequence()) {
+      onAnswer(unanswered.remove(), response);
     }
-    unanswered.remove();
+    setTimer(LeaseClock.now());
+  }
+
+  private void onAnswer(Batch batch, HeartbeatResponse response) {
     for (var renewal : response.getRenewedList()) {
       Entry entry = entries.get(renewal.getId());
       if (entry != null) {
         entry.lease.renew(renewal, batch.asked());
-        planSoon(entry, Time.nanos(renewal.getExpiresIn()) / 3);
+        planAfterRenewal(entry, Time.nanos(renewal.getExpiresIn()));
       }
     }
     // The rest could not be renewed just now.
@@ -170,5 +232,7 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
     stream = null;
     unanswered.clear();
     entries.values().forEach(entry -> planSoon(entry, RETRY_INTERVAL));
+    stopping.planAll(LeaseClock.now() + RETRY_INTERVAL);
+    setTimer(LeaseClock.now());
   }
 }

@@ -1,4 +1,12 @@
 package io.lockside;
 
-/** A server's release, and the namespace that keeps its locks apart from others in the same Redis. */
-public record ServerInfo(String version, String namespace) {}
+import java.time.Duration;
+
+/**
+ * A server's settings.
+ *
+ * @param version its release
+ * @param namespace keeps its locks apart from others in the same Redis
+ * @param maxTtl the longest ttl and minimum hold that it accepts
+ */
+public record ServerInfo(String version, String namespace, Duration maxTtl) {}

@@ -2,7 +2,7 @@ package io.lockside;
 
 import java.util.Objects;
 
-/** Checks text before it goes into a request. The server checks the rest. */
+/** Checks text before it goes into a request, and escapes it for a log. The server checks the rest. */
 final class Text {
   /** Above every limit of the server's, and far below the size of a message that would end a shared stream. */
   private static final int MAX_CHARS = 4096;
@@ -24,5 +24,20 @@ final class Text {
       at += Character.charCount(point);
     }
     return text;
+  }
+
+  /** In quotes, and with nothing that could end a line or change how one is shown. */
+  static String quoted(String text) {
+    var quoted = new StringBuilder("\"");
+    text.codePoints().forEach(point -> quoted.append(escaped(point)));
+    return quoted.append('"').toString();
+  }
+
+  private static String escaped(int point) {
+    return switch (Character.getType(point)) {
+      case Character.CONTROL, Character.FORMAT, Character.LINE_SEPARATOR, Character.PARAGRAPH_SEPARATOR ->
+          String.format("\\u%04x", point);
+      default -> (point == '"' || point == '\\' ? "\\" : "") + Character.toString(point);
+    };
   }
 }

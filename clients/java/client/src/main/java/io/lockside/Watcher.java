@@ -16,6 +16,7 @@ final class Watcher implements Engine.Job, Connection.Listener<WatchResponse> {
   private final Engine engine;
   private final WatchRequest request;
   private final Watch<?> watch;
+  private final InternalErrors internalErrors = new InternalErrors();
   private ClientCall<?, ?> stream;
   /** The last state from this stream, while the server stands by it. */
   private Optional<LockState> state = Optional.empty();
@@ -80,7 +81,7 @@ final class Watcher implements Engine.Job, Connection.Listener<WatchResponse> {
   public void onEnd(Failure failure, boolean sent) {
     stream = null;
     state = Optional.empty();
-    if (!over && failure.isTransient()) {
+    if (!over && failure.isTransient() && !internalErrors.isLast(failure)) {
       watch.hear(state);
       setTimer(RETRY_INTERVAL, this::open);
     } else {

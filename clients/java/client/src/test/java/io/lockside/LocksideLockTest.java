@@ -3,6 +3,7 @@ package io.lockside;
 import static io.lockside.Support.DEFAULTS;
 import static io.lockside.Support.awaitWaiters;
 import static io.lockside.Support.elsewhere;
+import static io.lockside.Support.eventually;
 import static io.lockside.Support.isFree;
 import static io.lockside.Support.spawn;
 import static java.util.concurrent.TimeUnit.DAYS;
@@ -10,11 +11,14 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.lockside.testing.LocksideExtension;
 import java.time.Duration;
+import java.util.HashSet;
+import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
@@ -112,12 +116,74 @@ class LocksideLockTest {
     long token = lock.lease().token();
     lockside.revoke("a", token);
     lock.lease().lost().get();
-    assertFalse(lock.isHeldByCurrentThread());
     assertThrows(LeaseLostException.class, lock::lock);
     assertThrows(LeaseLostException.class, lock::unlock);
     assertThrows(LeaseLostException.class, lock::unlock);
-    assertTrue(lock.tryLock());
+    lock.lock();
     assertTrue(lock.lease().token() > token);
+  }
+
+  @Test
+  void aThreadThatSkipsItsUnlockAfterALossFreesTheLockAndCanTakeItAgain(Lockside lockside) throws Exception {
+    var lock = lockside.getLock("a", DEFAULTS.ttl(Duration.ofHours(1)));
+    for (int round = 0; round < 3; round++) {
+      lock.lock();
+      assertEquals(1, lock.getHoldCount());
+      lockside.revoke("a", lock.lease().token());
+      lock.lease().lost().get();
+      assertFalse(lock.isHeldByCurrentThread());
+      eventually(() -> isFree(lockside, "a"));
+    }
+  }
+
+  @Test
+  void anOuterUnlockStillReportsALossThatAnInnerBlockHasSeen(Lockside lockside) throws Exception {
+    var lock = lockside.getLock("a");
+    lock.lock();
+    lockside.revoke("a", lock.lease().token());
+    lock.lease().lost().get();
+    assertEquals(0, lock.getHoldCount());
+    lock.lock();
+    lock.unlock();
+    assertThrows(LeaseLostException.class, lock::unlock);
+    assertThrows(IllegalMonitorStateException.class, lock::unlock);
+  }
+
+  @Test
+  void aLockThatWasLeftToRunOutCanBeTakenAgain(Lockside lockside) throws Exception {
+    var lock = lockside.getLock("a");
+    lock.lock(1500, MILLISECONDS);
+    Lease first = lock.lease();
+    first.lost().get();
+    eventually(() -> isFree(lockside, "a"));
+    assertTrue(lock.tryLock(60_000, -1, MILLISECONDS));
+    assertTrue(lock.lease().token() > first.token());
+    assertEquals(1, lock.getHoldCount());
+  }
+
+  @Test
+  void eachModeSaysWhetherItIsLockedAndHowOften(Lockside lockside, Lockside other) {
+    var mine = lockside.getReadWriteLock("a");
+    var theirs = other.getReadWriteLock("a");
+    assertEquals(List.of(false, false), List.of(theirs.readLock().isLocked(), theirs.writeLock().isLocked()));
+    mine.readLock().lock();
+    mine.readLock().lock();
+    assertEquals(List.of(true, false), List.of(theirs.readLock().isLocked(), theirs.writeLock().isLocked()));
+    assertEquals(List.of(2, 0), List.of(mine.readLock().getHoldCount(), mine.writeLock().getHoldCount()));
+    assertEquals(0, theirs.readLock().getHoldCount());
+    mine.readLock().unlock();
+    mine.readLock().unlock();
+    mine.writeLock().lock();
+    assertEquals(List.of(false, true), List.of(theirs.readLock().isLocked(), theirs.writeLock().isLocked()));
+  }
+
+  @Test
+  void locksOfOneNameModeAndClientAreEqual(Lockside lockside, Lockside other) {
+    var lock = lockside.getLock("a");
+    assertTrue(new HashSet<>(List.of(lock)).contains(lockside.getReadWriteLock("a").writeLock()));
+    assertNotEquals(lock, lockside.getReadWriteLock("a").readLock());
+    assertNotEquals(lock, lockside.getLock("b"));
+    assertNotEquals(lock, other.getLock("a"));
   }
 
   @Test

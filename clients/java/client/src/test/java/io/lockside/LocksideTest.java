@@ -61,7 +61,7 @@ class LocksideTest {
     group.lost().get();
     assertThrows(LeaseLostException.class, group::check);
     assertThrows(LeaseLostException.class, group::close);
-    assertEquals(List.of(), lockside.list(""));
+    eventually(() -> lockside.list("").isEmpty());
   }
 
   @Test

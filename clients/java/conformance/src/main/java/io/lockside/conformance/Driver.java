@@ -101,6 +101,8 @@ public final class Driver {
         leases.remove(request.lease()).close();
         yield Map.of();
       }
+      case "detach" -> Map.of("handle", lease(request.lease()).detach());
+      case "adopt" -> keep(request, client.adopt(request.handle()));
       case "inspect" -> Replies.lock(client.inspect(name));
       case "list" -> Map.of("names", client.list(request.prefix()).stream().map(LockState::name).toList());
       case "revoke" ->

@@ -20,12 +20,14 @@ record Request(
     String mode,
     int maxHolders,
     Long minHoldMs,
+    Long maxHoldMs,
     boolean releaseOnExit,
     Long parent,
     String value,
     boolean cancellable,
     long call,
     long lease,
+    String handle,
     String prefix,
     long token,
     boolean force) {
@@ -43,6 +45,7 @@ record Request(
     options = "shared".equals(mode) ? options.shared() : options;
     options = "semaphore".equals(mode) ? options.semaphore(maxHolders) : options;
     options = minHoldMs == null ? options : options.minHold(Duration.ofMillis(minHoldMs));
+    options = maxHoldMs == null ? options : options.maxHold(Duration.ofMillis(maxHoldMs));
     return releaseOnExit ? options.releaseOnExit() : options;
   }
 }

@@ -1,98 +1,61 @@
 package io.lockside.spring;
 
-import io.lockside.Lease;
-import io.lockside.LeaseLostException;
 import io.lockside.Lockside;
-import io.lockside.LocksideLock;
+import io.micrometer.observation.ObservationRegistry;
 import java.lang.reflect.Method;
+import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
+import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.aop.support.AopUtils;
+import org.springframework.beans.factory.BeanCreationNotAllowedException;
 import org.springframework.beans.factory.BeanFactory;
 import org.springframework.core.env.Environment;
-import org.springframework.transaction.support.TransactionSynchronization;
-import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.function.SingletonSupplier;
 
 /** Carries out {@link Locked}. */
 final class LockedInterceptor implements MethodInterceptor {
-  private final BeanFactory beans;
   private final Environment environment;
   // Looked up late, as advisors are made before the beans that they would otherwise pull in can be processed.
   private final Supplier<Lockside> lockside;
+  private final Supplier<LocksideProperties> properties;
+  private final Supplier<ObservationRegistry> observations;
   private final Map<Method, LockedMethod> methods = new ConcurrentHashMap<>();
 
   LockedInterceptor(BeanFactory beans, Environment environment) {
-    this.beans = beans;
     this.environment = environment;
     lockside = SingletonSupplier.of(() -> beans.getBean(Lockside.class));
+    properties = SingletonSupplier.of(() -> beans.getBean(LocksideProperties.class));
+    observations = SingletonSupplier.of(() -> findObservations(beans));
   }
 
   @Override
-  public Object invoke(MethodInvocation call) throws Throwable {
-    LocksideLock lock = describe(call).lockFor(lockside.get(), call.getThis(), call.getArguments());
-    try {
-      lock.lockInterruptibly();
-    } catch (InterruptedException e) {
-      // The method need not declare that exception.
-      Thread.currentThread().interrupt();
-      throw new CancellationException("interrupted while waiting for " + lock);
+  public Object invoke(MethodInvocation invocation) throws Throwable {
+    LockedMethod method = describe(invocation);
+    List<String> names = method.namesFor(invocation.getThis(), invocation.getArguments());
+    if (method.returns() == ReturnKind.MONO) {
+      return MonoRun.of(lockside.get(), method, names, observations.get(), (ProxyMethodInvocation) invocation);
     }
-    Object result;
-    CurrentLease.push(lock.lease());
-    try {
-      keepForOpenTransaction(lock);
-      result = call.proceed();
-    } catch (Throwable error) {
-      try {
-        lock.unlock();
-      } catch (LeaseLostException loss) {
-        error.addSuppressed(loss);
-      }
-      throw error;
-    } finally {
-      CurrentLease.pop();
-    }
-    lock.unlock();
-    return result;
+    var call = new LockedCall(method, names);
+    return new BlockingRun(lockside.get(), call, new CallObserver(observations.get(), call)).run(invocation);
   }
 
   private LockedMethod describe(MethodInvocation call) {
     Method method = AopUtils.getMostSpecificMethod(call.getMethod(), AopUtils.getTargetClass(call.getThis()));
+    LocksideProperties defaults = properties.get();
     return methods.computeIfAbsent(
-        method, key -> LockedMethod.of(key, beans.getBean(LocksideProperties.class).lockOptions(), environment));
+        method, key -> LockedMethod.of(key, defaults.leaseOptions(), defaults.maxWait(), environment));
   }
 
-  /** Without this the next holder could read before the caller's transaction had committed this method's writes. */
-  private static void keepForOpenTransaction(LocksideLock lock) {
-    if (!TransactionSynchronizationManager.isActualTransactionActive()
-        || !TransactionSynchronizationManager.isSynchronizationActive()) {
-      return;
+  private static ObservationRegistry findObservations(BeanFactory beans) {
+    try {
+      return beans.getBeanProvider(ObservationRegistry.class).getIfUnique(() -> ObservationRegistry.NOOP);
+    } catch (BeanCreationNotAllowedException e) {
+      // The first locked call has come during the shutdown, which must not fail it.
+      return ObservationRegistry.NOOP;
     }
-    lock.lock();
-    Lease lease = lock.lease();
-    TransactionSynchronizationManager.registerSynchronization(
-        new TransactionSynchronization() {
-          @Override
-          public void beforeCommit(boolean readOnly) {
-            lease.check();
-          }
-
-          @Override
-          public void afterCompletion(int status) {
-            try {
-              lock.unlock();
-            } catch (LeaseLostException loss) {
-              // Spring logs what is thrown here, which is news only if the transaction stands.
-              if (status != STATUS_ROLLED_BACK) {
-                throw loss;
-              }
-            }
-          }
-        });
   }
 }

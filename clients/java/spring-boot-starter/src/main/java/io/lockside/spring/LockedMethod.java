@@ -2,89 +2,82 @@ package io.lockside.spring;
 
 import io.lockside.InvalidException;
 import io.lockside.LockOptions;
-import io.lockside.Lockside;
-import io.lockside.LocksideLock;
 import java.lang.reflect.Method;
 import java.time.Duration;
-import java.util.concurrent.CompletionStage;
-import java.util.concurrent.Future;
+import java.util.List;
 import org.springframework.boot.convert.DurationStyle;
-import org.springframework.context.expression.MethodBasedEvaluationContext;
-import org.springframework.core.DefaultParameterNameDiscoverer;
-import org.springframework.core.ParameterNameDiscoverer;
-import org.springframework.core.ReactiveAdapterRegistry;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.core.env.Environment;
-import org.springframework.expression.Expression;
 import org.springframework.expression.ExpressionException;
-import org.springframework.expression.spel.standard.SpelExpressionParser;
-import org.springframework.scheduling.annotation.Async;
 
-/** What the {@link Locked} of one method asks for. */
-record LockedMethod(Method method, Expression name, LockOptions options, boolean shared) {
-  private static final ParameterNameDiscoverer PARAMETERS = new DefaultParameterNameDiscoverer();
+/** What the {@link Locked} of one method asks for. Its options have neither the mode nor the wait. */
+record LockedMethod(
+    Method method, LockNames names, LockOptions options, Duration maxWait, boolean shared, ReturnKind returns) {
 
-  static LockedMethod of(Method method, LockOptions defaults, Environment environment) {
+  static LockedMethod of(Method method, LockOptions defaults, Duration defaultWait, Environment environment) {
     Locked locked = AnnotatedElementUtils.findMergedAnnotation(method, Locked.class);
-    if (returnsEarly(method)) {
-      throw invalid(method, "it returns before its work is done, so the lock would not cover the work");
-    }
     try {
+      ReturnKind returns = ReturnKind.of(method);
       LockOptions options = defaults;
-      if (!locked.maxWait().isEmpty()) {
-        options = options.maxWait(duration(locked.maxWait(), environment));
-      }
       if (!locked.ttl().isEmpty()) {
         options = options.ttl(duration(locked.ttl(), environment));
       }
-      Expression name = new SpelExpressionParser().parseExpression(locked.value());
-      return new LockedMethod(method, name, options, locked.shared());
+      if (!locked.maxHold().isEmpty()) {
+        options = options.maxHold(duration(locked.maxHold(), environment));
+      }
+      if (locked.interruptOnLoss()) {
+        if (returns != ReturnKind.VALUE) {
+          throw new IllegalArgumentException("a future or a Mono has no thread for interruptOnLoss: use lease.lost()");
+        }
+        options = options.interruptOnLoss();
+      }
+      Duration maxWait = locked.maxWait().isEmpty() ? defaultWait : duration(locked.maxWait(), environment);
+      var names = LockNames.parse(method, locked.value(), environment);
+      return new LockedMethod(method, names, options, maxWait, locked.shared(), returns);
     } catch (ExpressionException | IllegalArgumentException e) {
       throw invalid(method, e.getMessage());
     }
   }
 
-  LocksideLock lockFor(Lockside lockside, Object target, Object[] arguments) {
-    var context =
-        new MethodBasedEvaluationContext(target, method, arguments, PARAMETERS) {
-          // SpEL takes an unknown variable as null, so a typo would give every call the lock "order/null".
-          @Override
-          public Object lookupVariable(String variable) {
-            Object value = super.lookupVariable(variable);
-            if (value == null) {
-              throw invalid(method, "#" + variable + " is null, or is no parameter (names need javac -parameters)");
-            }
-            return value;
-          }
-        };
-    String lock;
+  List<String> namesFor(Object target, Object[] arguments) {
     try {
-      lock = name.getValue(context, String.class);
+      return names.evaluate(target, arguments);
     } catch (ExpressionException e) {
-      throw invalid(method, "plain text needs single quotes in SpEL: " + e.getMessage());
+      throw invalid(e.getMessage());
     }
-    if (lock == null) {
-      throw invalid(method, "the lock's name is null");
-    }
-    return shared ? lockside.getReadWriteLock(lock, options).readLock() : lockside.getLock(lock, options);
   }
 
-  /** An {@code @Async} method is locked in the thread that runs it, and its future only wraps the result. */
-  private static boolean returnsEarly(Method method) {
-    Class<?> type = method.getReturnType();
-    if (Future.class.isAssignableFrom(type) || CompletionStage.class.isAssignableFrom(type)) {
-      return !AnnotatedElementUtils.hasAnnotation(method, Async.class)
-          && !AnnotatedElementUtils.hasAnnotation(method.getDeclaringClass(), Async.class);
-    }
-    return ReactiveAdapterRegistry.getSharedInstance().getAdapter(type) != null;
+  /** With what is left of the wait, which began at this {@code System.nanoTime()}. */
+  LockOptions optionsSince(long began) {
+    Duration left = maxWait.minusNanos(System.nanoTime() - began);
+    return options.maxWait(left.isNegative() ? Duration.ZERO : left);
+  }
+
+  LockOptions inMode(LockOptions exclusive) {
+    return shared ? exclusive.shared() : exclusive;
+  }
+
+  String title() {
+    return title(method);
+  }
+
+  InvalidException invalid(String problem) {
+    return invalid(method, problem);
   }
 
   private static Duration duration(String text, Environment environment) {
-    return DurationStyle.detectAndParse(environment.resolveRequiredPlaceholders(text));
+    Duration span = DurationStyle.detectAndParse(environment.resolveRequiredPlaceholders(text));
+    if (span.isNegative()) {
+      throw new IllegalArgumentException(text + " must not be negative");
+    }
+    return span;
+  }
+
+  private static String title(Method method) {
+    return method.getDeclaringClass().getSimpleName() + "." + method.getName();
   }
 
   private static InvalidException invalid(Method method, String problem) {
-    return new InvalidException(
-        "@Locked on " + method.getDeclaringClass().getSimpleName() + "." + method.getName() + ": " + problem);
+    return new InvalidException("@Locked on " + title(method) + ": " + problem);
   }
 }

@@ -3,6 +3,7 @@ package io.lockside.spring;
 import io.lockside.InvalidException;
 import io.lockside.LockOptions;
 import java.lang.reflect.Modifier;
+import java.time.Duration;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.core.annotation.AnnotationUtils;
@@ -28,7 +29,7 @@ final class LockedValidator implements BeanPostProcessor {
             if ((method.getModifiers() & NOT_PROXIED) != 0) {
               throw new InvalidException("@Locked cannot apply to a private, static or final method: " + method);
             }
-            LockedMethod.of(method, LockOptions.defaults(), environment);
+            LockedMethod.of(method, LockOptions.defaults(), Duration.ZERO, environment);
           },
           ReflectionUtils.USER_DECLARED_METHODS.and(
               method -> AnnotatedElementUtils.hasAnnotation(method, Locked.class)));

@@ -1,6 +1,7 @@
 package io.lockside.spring;
 
 import io.lockside.Lockside;
+import io.micrometer.core.instrument.binder.MeterBinder;
 import net.javacrumbs.shedlock.core.LockProvider;
 import org.springframework.aop.Advisor;
 import org.springframework.aop.support.DefaultPointcutAdvisor;
@@ -54,10 +55,26 @@ public class LocksideAutoConfiguration {
     return new LockedValidator(environment);
   }
 
-  /** Boot adds it to the transaction manager that it configures. */
   @Bean
-  CommitGuard locksideCommitGuard() {
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static CommitGuard locksideCommitGuard() {
     return new CommitGuard();
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static LateCloser locksideCloser() {
+    return new LateCloser();
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(MeterBinder.class)
+  static class Meters {
+    @Bean
+    @ConditionalOnMissingBean
+    LocksideMetrics locksideMetrics(Lockside lockside) {
+      return new LocksideMetrics(lockside);
+    }
   }
 
   @Configuration(proxyBeanMethods = false)
@@ -66,7 +83,7 @@ public class LocksideAutoConfiguration {
     @Bean
     @ConditionalOnMissingBean(LockProvider.class)
     LocksideLockProvider locksideLockProvider(Lockside lockside, LocksideProperties properties) {
-      return new LocksideLockProvider(lockside, properties.leaseOptions());
+      return new LocksideLockProvider(lockside, properties.adapterOptions());
     }
   }
 
@@ -76,7 +93,7 @@ public class LocksideAutoConfiguration {
     @Bean
     @ConditionalOnMissingBean(LockRegistry.class)
     LocksideLockRegistry locksideLockRegistry(Lockside lockside, LocksideProperties properties) {
-      return new LocksideLockRegistry(lockside, properties.leaseOptions());
+      return new LocksideLockRegistry(lockside, properties.adapterOptions());
     }
   }
 

@@ -1,25 +1,29 @@
 package io.lockside.spring;
 
+import io.lockside.InvalidException;
 import io.lockside.LockOptions;
 import io.lockside.Lockside;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Optional;
 import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+import org.springframework.boot.convert.DurationStyle;
 
 /**
  * The {@code lockside.*} properties. Spring also takes them from the LOCKSIDE_* variables. Empty means unset.
  *
- * @param server HOST:PORT or unix:PATH
- * @param tls uses TLS with the JVM's CAs
- * @param serverCa uses TLS with the CA in this PEM file
- * @param clientCert uses TLS with the client certificate in this PEM file
- * @param clientKey that certificate's key
- * @param token a bearer token
- * @param tokenFile a file with the bearer token
- * @param ttl how long a lock outlasts a process that has died
- * @param maxWait how long {@link Locked} waits unless it says otherwise
- * @param releaseOnExit has a server on a Unix socket release this process's locks as soon as it has ended
+ * @param server The server's address, as HOST:PORT or unix:PATH. 127.0.0.1:7470 unless set.
+ * @param tls Whether to use TLS with the JVM's CAs.
+ * @param serverCa PEM file with the server's CA. It implies TLS.
+ * @param clientCert PEM file with a client certificate. It implies TLS.
+ * @param clientKey PEM file with the client certificate's key.
+ * @param token Bearer token.
+ * @param tokenFile File with the bearer token.
+ * @param ttl How long a lock outlasts a process that has died. The server's default unless set.
+ * @param maxWait How long a Locked method waits for its locks, unless it says otherwise.
+ * @param releaseOnExit Whether a server on a Unix socket releases this process's locks as soon as it has ended.
+ * @param interruptOnLoss Whether the thread of a ShedLock job or a registry's lock is interrupted if it loses the lock.
  */
 @ConfigurationProperties("lockside")
 public record LocksideProperties(
@@ -31,8 +35,22 @@ public record LocksideProperties(
     String token,
     String tokenFile,
     Duration ttl,
-    Duration maxWait,
-    Boolean releaseOnExit) {
+    @DefaultValue(DEFAULT_WAIT) Duration maxWait,
+    Boolean releaseOnExit,
+    Boolean interruptOnLoss) {
+  /** It outlasts a full pause of the server's grants, and still ends a deadlock before most callers have gone. */
+  private static final String DEFAULT_WAIT = "20s";
+
+  public LocksideProperties {
+    if (maxWait != null && maxWait.isNegative()) {
+      throw new InvalidException("lockside.max-wait must not be negative, but is " + maxWait);
+    }
+  }
+
+  @Override
+  public Duration maxWait() {
+    return maxWait == null ? DurationStyle.detectAndParse(DEFAULT_WAIT) : maxWait;
+  }
 
   Lockside connect() {
     var builder = Lockside.builder().tls(Boolean.TRUE.equals(tls));
@@ -45,14 +63,15 @@ public record LocksideProperties(
     return builder.build();
   }
 
-  /** For the locks of ShedLock and the registry, whose callers choose the wait. */
+  /** Without a wait, which each kind of caller chooses. */
   LockOptions leaseOptions() {
     LockOptions options = ttl == null ? LockOptions.defaults() : LockOptions.defaults().ttl(ttl);
     return Boolean.TRUE.equals(releaseOnExit) ? options.releaseOnExit() : options;
   }
 
-  LockOptions lockOptions() {
-    return maxWait == null ? leaseOptions() : leaseOptions().maxWait(maxWait);
+  /** For ShedLock and the registry, which have no annotation to ask for an interrupt. */
+  LockOptions adapterOptions() {
+    return Boolean.TRUE.equals(interruptOnLoss) ? leaseOptions().interruptOnLoss() : leaseOptions();
   }
 
   /** Without the token. */

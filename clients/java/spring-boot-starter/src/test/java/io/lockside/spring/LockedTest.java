@@ -2,10 +2,12 @@ package io.lockside.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.awaitility.Awaitility.await;
 
 import io.lockside.InvalidException;
 import io.lockside.Lease;
 import io.lockside.LeaseLostException;
+import io.lockside.LeaseLostException.Transaction;
 import io.lockside.LockHeldException;
 import io.lockside.LockOptions;
 import io.lockside.LockState;
@@ -13,13 +15,17 @@ import io.lockside.Lockside;
 import io.lockside.testing.DevServer;
 import io.lockside.testing.LocksideExtension;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.Lock;
 import javax.sql.DataSource;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -33,7 +39,6 @@ import org.springframework.jdbc.datasource.embedded.EmbeddedDatabaseBuilder;
 import org.springframework.jdbc.datasource.embedded.EmbeddedDatabaseType;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.scheduling.annotation.EnableAsync;
-import org.springframework.transaction.TransactionExecutionListener;
 import org.springframework.transaction.annotation.EnableTransactionManagement;
 import org.springframework.transaction.annotation.Transactional;
 import org.springframework.transaction.support.TransactionSynchronization;
@@ -56,10 +61,8 @@ class LockedTest {
     }
 
     @Bean
-    DataSourceTransactionManager transactions(DataSource source, List<TransactionExecutionListener> listeners) {
-      var manager = new DataSourceTransactionManager(source);
-      manager.setTransactionExecutionListeners(listeners);
-      return manager;
+    DataSourceTransactionManager transactions(DataSource source) {
+      return new DataSourceTransactionManager(source);
     }
   }
 
@@ -78,6 +81,17 @@ class LockedTest {
     @Locked(value = "'order/' + #p0", shared = true, maxWait = "${read.wait}", ttl = "1h")
     public <T> T read(long id, Callable<T> work) throws Exception {
       return work.call();
+    }
+
+    @Locked(value = {"'order/' + #from", "'order/' + #to"}, maxWait = "100s")
+    @Transactional
+    public <T> T move(long from, long to, Callable<T> work) throws Exception {
+      return work.call();
+    }
+
+    @Locked(value = "'order/1'", maxHold = "2s", interruptOnLoss = true)
+    public void hang() throws InterruptedException {
+      new CountDownLatch(1).await();
     }
 
     @Async
@@ -100,8 +114,8 @@ class LockedTest {
 
   static class Later {
     @Locked("'a'")
-    public CompletableFuture<Void> work() {
-      return new CompletableFuture<>();
+    public Callable<Integer> work() {
+      return () -> 0;
     }
   }
 
@@ -135,6 +149,16 @@ class LockedTest {
     }
     lock.unlock();
     return false;
+  }
+
+  /** A lost lease is released in the background. */
+  private void awaitFree() {
+    await().atMost(Duration.ofSeconds(60)).until(() -> !isTaken());
+  }
+
+  private static void assertLost(Transaction outcome, ThrowingCallable call) {
+    assertThatThrownBy(call)
+        .isInstanceOfSatisfying(LeaseLostException.class, loss -> assertThat(loss.transaction()).isEqualTo(outcome));
   }
 
   private Void noteAfterCommit(List<Boolean> taken) {
@@ -180,9 +204,47 @@ class LockedTest {
 
   @Test
   void aLossRollsBack() {
-    assertThatThrownBy(() -> orders.change(1, this::writeAndLose)).isInstanceOf(LeaseLostException.class);
+    assertLost(Transaction.ROLLED_BACK, () -> orders.change(1, this::writeAndLose));
+    awaitFree();
+    assertLost(Transaction.ROLLED_BACK, () -> orders.inTransaction(() -> orders.change(1, this::writeAndLose)));
     assertThat(sql.queryForList("select * from writes")).isEmpty();
-    assertThat(isTaken()).isFalse();
+    awaitFree();
+  }
+
+  @Test
+  void aLossAfterTheCommitSaysThatTheWritesStand() {
+    Callable<Void> work =
+        () -> {
+          orders.inTransaction(() -> sql.update("insert into writes values (0)"));
+          return writeAndLose();
+        };
+    assertLost(Transaction.COMMITTED, () -> orders.read(1, work));
+    assertThat(sql.queryForList("select * from writes where n = 0")).hasSize(1);
+    awaitFree();
+    assertLost(Transaction.UNKNOWN, () -> orders.read(1, this::writeAndLose));
+  }
+
+  @Test
+  void severalNamesInOppositeOrdersDoNotDeadlock() throws Exception {
+    Callable<String> names = () -> CurrentLease.get().name() + " " + CurrentLease.get("order/2").isHeld();
+    var up = new FutureTask<>(() -> orders.inTransaction(() -> orders.move(1, 2, names)));
+    var down = new FutureTask<>(() -> orders.inTransaction(() -> orders.move(2, 1, names)));
+    // Taken as written, each would get its first lock as these two are released.
+    try (var both = other.acquireAll(List.of("order/1", "order/2"), LockOptions.defaults())) {
+      new Thread(up).start();
+      new Thread(down).start();
+      await().atMost(Duration.ofSeconds(60)).until(() -> other.inspect(both.leases().get(0).name()).waiterCount() == 2);
+    }
+    assertThat(List.of(up.get(), down.get())).containsExactly("order/1 true", "order/2 true");
+    assertThat(orders.move(2, 2, names)).isEqualTo("order/2 true");
+    assertThat(other.list("")).isEmpty();
+  }
+
+  @Test
+  void aMethodThatOutstaysItsMaximumHoldIsInterrupted() {
+    assertThatThrownBy(orders::hang)
+        .isInstanceOf(InterruptedException.class)
+        .satisfies(error -> assertThat(error.getSuppressed()[0]).hasMessageContaining("maximum hold"));
   }
 
   @Test
@@ -194,9 +256,9 @@ class LockedTest {
           other.revoke(lease.name(), lease.token());
           return lease.lost().get();
         };
-    assertThatThrownBy(() -> orders.inTransaction(work)).isInstanceOf(LeaseLostException.class);
+    assertLost(Transaction.ROLLED_BACK, () -> orders.inTransaction(work));
     assertThat(sql.queryForList("select * from writes")).isEmpty();
-    assertThat(isTaken()).isFalse();
+    awaitFree();
   }
 
   @Test
@@ -209,7 +271,7 @@ class LockedTest {
     assertThatThrownBy(() -> orders.read(1, work))
         .hasMessage("mine")
         .satisfies(error -> assertThat(error.getSuppressed()).hasExactlyElementsOfTypes(LeaseLostException.class));
-    assertThat(isTaken()).isFalse();
+    awaitFree();
   }
 
   @Test

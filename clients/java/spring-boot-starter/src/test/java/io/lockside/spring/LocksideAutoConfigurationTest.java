@@ -11,9 +11,14 @@ import io.lockside.InvalidException;
 import io.lockside.Lockside;
 import io.lockside.testing.DevServer;
 import io.lockside.testing.LocksideExtension;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Collections;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
 import net.javacrumbs.shedlock.core.LockConfiguration;
 import net.javacrumbs.shedlock.core.LockProvider;
 import org.junit.jupiter.api.BeforeEach;
@@ -25,11 +30,18 @@ import org.springframework.boot.health.contributor.Status;
 import org.springframework.boot.test.context.FilteredClassLoader;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 import org.springframework.core.env.SystemEnvironmentPropertySource;
+import org.springframework.integration.leader.DefaultCandidate;
+import org.springframework.integration.leader.event.DefaultLeaderEventPublisher;
+import org.springframework.integration.leader.event.OnGrantedEvent;
+import org.springframework.integration.leader.event.OnRevokedEvent;
+import org.springframework.integration.support.leader.LockRegistryLeaderInitiator;
 import org.springframework.integration.support.locks.DefaultLockRegistry;
 import org.springframework.integration.support.locks.LockRegistry;
 
 @ExtendWith(LocksideExtension.class)
 class LocksideAutoConfigurationTest {
+  private static final Duration PATIENCE = Duration.ofSeconds(60);
+
   private ApplicationContextRunner runner;
 
   @BeforeEach
@@ -88,12 +100,73 @@ class LocksideAutoConfigurationTest {
   }
 
   @Test
+  void lockAtMostForIsTheTtlUpToTheServersLimit(Lockside other) {
+    runner.run(
+        context -> {
+          other.acquire("warm-up").close();
+          Duration longest = other.ping().maxTtl();
+          for (Duration atMost : List.of(ofHours(2), longest.multipliedBy(2))) {
+            var job = new LockConfiguration(Instant.now(), "job", atMost, ZERO);
+            var lock = context.getBean(LockProvider.class).lock(job).orElseThrow();
+            Duration ttl = Collections.min(List.of(atMost, longest));
+            await().atMost(PATIENCE).until(() -> leaseLength(other).compareTo(ttl.minusMinutes(1)) > 0);
+            lock.unlock();
+          }
+        });
+  }
+
+  private static Duration leaseLength(Lockside lockside) throws InterruptedException {
+    Holder holder = lockside.inspect("job").holders().get(0);
+    return Duration.between(holder.acquiredAt(), holder.expiresAt());
+  }
+
+  @Test
+  void aJobOutlivesItsLockAtMostFor(Lockside other) {
+    runner.run(
+        context -> {
+          var job = new LockConfiguration(Instant.now(), "job", Duration.ofSeconds(3), ZERO);
+          var lock = context.getBean(LockProvider.class).lock(job).orElseThrow();
+          await().atMost(PATIENCE).until(() -> leaseLength(other).getSeconds() > 6);
+          lock.unlock();
+        });
+  }
+
+  @Test
+  void theDefaultWaitIsFiniteAndThePropertiesAreDescribed() throws Exception {
+    runner.run(context -> assertThat(context.getBean(LocksideProperties.class).maxWait()).hasSeconds(20));
+    runner.withPropertyValues("lockside.max-wait=-1s").run(context -> assertThat(context).hasFailed());
+    assertThat(Files.readString(Path.of("target/classes/META-INF/spring-configuration-metadata.json")))
+        .contains("lockside.max-wait", "How long a Locked method waits", "management.health.lockside.enabled");
+  }
+
+  @Test
+  void aLeaderStepsDownOnALossAndIsElectedAgain(Lockside other) {
+    runner.run(
+        context -> {
+          var candidate = new DefaultCandidate("me", "leader");
+          var initiator = new LockRegistryLeaderInitiator(context.getBean(LocksideLockRegistry.class), candidate);
+          List<Class<?>> events = new CopyOnWriteArrayList<>();
+          initiator.setLeaderEventPublisher(new DefaultLeaderEventPublisher(event -> events.add(event.getClass())));
+          initiator.start();
+          try {
+            await().atMost(PATIENCE).until(() -> events.size() == 1);
+            other.revoke("leader", other.inspect("leader").holders().get(0).token());
+            await().atMost(PATIENCE).until(() -> events.size() == 3);
+            assertThat(events).containsExactly(OnGrantedEvent.class, OnRevokedEvent.class, OnGrantedEvent.class);
+          } finally {
+            initiator.destroy();
+          }
+        });
+  }
+
+  @Test
   void theRegistryLocksByKey(Lockside other) {
     runner.run(
         context -> {
           var registry = context.getBean(LocksideLockRegistry.class);
           assertThat(registry.executeLocked("a", () -> other.getLock("a").tryLock())).isFalse();
           assertThat(other.getLock("a").tryLock()).isTrue();
+          assertThat(registry.obtain("a")).isEqualTo(registry.obtain("a")).isNotEqualTo(registry.obtain("b"));
           assertThatThrownBy(() -> registry.obtain(new Object())).isInstanceOf(InvalidException.class);
         });
   }
@@ -103,7 +176,7 @@ class LocksideAutoConfigurationTest {
     runner.run(
         context -> {
           var indicator = context.getBean(HealthIndicator.class);
-          await().atMost(Duration.ofSeconds(60)).until(() -> indicator.health().getStatus().equals(Status.UP));
+          await().atMost(PATIENCE).until(() -> indicator.health().getStatus().equals(Status.UP));
           server.close();
           assertThat(indicator.health().getStatus()).isEqualTo(Status.DOWN);
           assertThat(indicator.health().getDetails().get("error")).asString().contains(server.address());

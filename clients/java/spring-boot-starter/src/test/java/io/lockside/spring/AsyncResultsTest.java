@@ -1,0 +1,237 @@
+package io.lockside.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.awaitility.Awaitility.await;
+
+import io.lockside.InvalidException;
+import io.lockside.Lease;
+import io.lockside.LeaseLostException;
+import io.lockside.LockHeldException;
+import io.lockside.Lockside;
+import io.lockside.testing.DevServer;
+import io.lockside.testing.LocksideExtension;
+import java.io.IOException;
+import java.lang.reflect.Method;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.springframework.boot.test.util.TestPropertyValues;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.http.ResponseEntity;
+import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.EnableAsync;
+import org.springframework.web.context.request.async.DeferredResult;
+import reactor.core.publisher.Flux;
+import reactor.core.publisher.Mono;
+
+@ExtendWith(LocksideExtension.class)
+class AsyncResultsTest {
+  private final AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext();
+  private final CompletableFuture<Lease> entered = new CompletableFuture<>();
+  private final CompletableFuture<String> work = new CompletableFuture<>();
+  private Lockside other;
+  private Jobs jobs;
+
+  @EnableAsync
+  static class Jobs {
+    @Locked("'a'")
+    public <T> T value(Supplier<T> body) {
+      return body.get();
+    }
+
+    @Locked("'a'")
+    public CompletableFuture<String> future(Supplier<CompletableFuture<String>> body) {
+      return body.get();
+    }
+
+    @Async
+    @Locked("'a'")
+    public Future<String> async(Supplier<Future<String>> body) {
+      return body.get();
+    }
+
+    @Locked("'a'")
+    public Mono<String> mono(Supplier<Mono<String>> body) {
+      return body.get();
+    }
+
+    @Locked(value = {"'a'", "'0'"}, maxWait = "0")
+    public Mono<String> monoOnce() {
+      return Mono.just("ran");
+    }
+  }
+
+  interface Uncovered {
+    Callable<String> callable();
+
+    DeferredResult<String> deferred();
+
+    Future<String> plainFuture();
+
+    FutureTask<String> task();
+
+    Flux<String> flux();
+
+    Stream<String> stream();
+
+    Supplier<String> supplier();
+
+    ResponseEntity<Mono<String>> wrapped();
+
+    List<CompletableFuture<String>> futures();
+
+    CompletableFuture<Mono<String>> nested();
+  }
+
+  @BeforeEach
+  void start(DevServer server, Lockside lockside) throws InterruptedException {
+    other = lockside;
+    TestPropertyValues.of("lockside.server=" + server.address(), "lockside.ttl=1h").applyTo(context);
+    context.register(Jobs.class, LocksideAutoConfiguration.class);
+    context.refresh();
+    jobs = context.getBean(Jobs.class);
+    other.acquire("warm-up").close();
+    context.getBean(Lockside.class).acquire("warm-up").close();
+  }
+
+  @AfterEach
+  void stop() {
+    context.close();
+  }
+
+  private CompletableFuture<String> begin() {
+    entered.complete(CurrentLease.get());
+    return work;
+  }
+
+  private boolean isTaken() {
+    return other.getLock("a").isLocked();
+  }
+
+  private static void eventually(Callable<Boolean> condition) {
+    await().atMost(Duration.ofSeconds(60)).until(condition);
+  }
+
+  private void assertHeldUntilTheWorkEnds(Future<String> result) throws Exception {
+    Lease lease = entered.get();
+    // Any lease that ends with the method itself has gone by now.
+    eventually(() -> context.getBean(Lockside.class).stats().held() == 1);
+    assertThat(lease.isHeld()).isTrue();
+    assertThat(isTaken()).isTrue();
+    assertThat(result.isDone()).isFalse();
+    work.complete("done");
+    assertThat(result.get()).isEqualTo("done");
+    eventually(() -> !isTaken());
+  }
+
+  @Test
+  void aFutureIsLockedUntilItCompletes() throws Exception {
+    assertHeldUntilTheWorkEnds(jobs.future(this::begin));
+  }
+
+  @Test
+  void anAsyncMethodsRunningFutureIsLockedUntilItCompletes() throws Exception {
+    assertHeldUntilTheWorkEnds(jobs.async(this::begin));
+  }
+
+  @Test
+  void aMonoIsLockedFromItsSubscriptionUntilItCompletes() throws Exception {
+    Mono<String> mono = jobs.mono(() -> Mono.fromFuture(begin()));
+    assertThat(isTaken()).isFalse();
+    assertThat(entered).isNotDone();
+    assertHeldUntilTheWorkEnds(mono.toFuture());
+  }
+
+  @Test
+  void aPlainFutureIsWaitedFor() throws Exception {
+    var task = new FutureTask<>(() -> "taken: " + isTaken());
+    Future<String> result = jobs.async(() -> entered.complete(CurrentLease.get()) ? task : null);
+    entered.get();
+    task.run();
+    assertThat(result.get()).isEqualTo("taken: true");
+  }
+
+  @Test
+  void cancellingTheResultLeavesRunningWorkLocked() throws Exception {
+    jobs.future(this::begin).cancel(true);
+    assertThat(work).isNotDone();
+    assertThat(entered.get().isHeld()).isTrue();
+    work.completeExceptionally(new IOException("mine"));
+    eventually(() -> !isTaken());
+  }
+
+  @Test
+  void aLossFailsTheFutureAndTheMono() throws Exception {
+    List<Future<String>> results =
+        jobs.value(() -> List.of(jobs.future(this::begin), subscribeAndEnter()));
+    other.revoke("a", entered.get().token());
+    eventually(() -> context.getBean(Lockside.class).stats().lost() == 2);
+    work.complete("done");
+    for (Future<String> result : results) {
+      assertThatThrownBy(result::get).hasCauseInstanceOf(LeaseLostException.class);
+    }
+    eventually(() -> !isTaken());
+  }
+
+  private Future<String> subscribeAndEnter() {
+    var inside = new CompletableFuture<Void>();
+    var result = jobs.mono(() -> Mono.fromFuture(work).doOnSubscribe(any -> inside.complete(null))).toFuture();
+    inside.join();
+    return result;
+  }
+
+  @Test
+  void aMonoLocksForEachSubscriptionAndPassesOnItsError() {
+    var runs = new AtomicInteger();
+    Mono<String> flaky = jobs.mono(() -> runs.incrementAndGet() < 3 ? Mono.error(new IOException()) : Mono.empty());
+    assertThatThrownBy(flaky::block).hasCauseInstanceOf(IOException.class);
+    assertThat(flaky.retry(1).blockOptional()).isEmpty();
+    assertThat(runs).hasValue(3);
+    eventually(() -> !isTaken());
+  }
+
+  @Test
+  void callsInAndAroundAMonoReenter() {
+    Supplier<Mono<String>> blockingInBody = () -> Mono.just(jobs.value(() -> "in"));
+    Mono<String> nested = jobs.mono(() -> Mono.delay(Duration.ofMillis(1)).then(jobs.mono(blockingInBody)));
+    assertThat(nested.block()).isEqualTo("in");
+    assertThat(jobs.<String>value(nested::block)).isEqualTo("in");
+    eventually(() -> !isTaken());
+  }
+
+  @Test
+  void aMonoThatIsRefusedOrCancelledLeavesNothing() throws Exception {
+    try (Lease busy = other.acquire("a")) {
+      assertThatThrownBy(jobs.monoOnce()::block).isInstanceOf(LockHeldException.class);
+      var waiting = jobs.mono(Mono::never).subscribe();
+      eventually(() -> other.inspect(busy.name()).waiterCount() == 1);
+      waiting.dispose();
+      eventually(() -> other.inspect(busy.name()).waiterCount() == 0);
+    }
+    var running = jobs.mono(() -> Mono.fromFuture(begin())).subscribe();
+    entered.get();
+    running.dispose();
+    eventually(() -> other.list("").isEmpty());
+  }
+
+  @Test
+  void workThatCannotBeCoveredIsRefused() {
+    for (Method method : Uncovered.class.getMethods()) {
+      assertThatThrownBy(() -> ReturnKind.of(method), method.getName()).hasMessageContaining("no lock can cover");
+    }
+    assertThatThrownBy(() -> jobs.value(() -> work)).isInstanceOf(InvalidException.class);
+    assertThatThrownBy(() -> jobs.value(Mono::empty)).isInstanceOf(InvalidException.class);
+    eventually(() -> !isTaken());
+  }
+}
