@@ -24,7 +24,7 @@ def test_during_a_pause(connect, site, paused, name):
     relay = site.relay(paused)
     client = connect(relay.address)
     call = client.acquire(name, cancellable=True)
-    eventually(lambda: relay.acquires(name), "the request")
+    eventually(lambda: relay.sent.acquires(name), "the request")
     cancel(client, call)
 
 
@@ -86,7 +86,8 @@ def test_a_grant_that_misses_the_wait_is_released(relayed, relay, server, name):
     server.await_free(name)
 
 
-def test_racing_the_grant(client, server, name):
+def test_racing_the_grant(relayed, server, name):
+    client = relayed  # Only through the relay does a grant that is left behind outlast the case.
     for turn in range(60):
         earlier = server.take(name) if turn % 2 else None
         call = client.acquire(name, cancellable=True)

@@ -28,6 +28,7 @@ def test_holder_and_waiter_outlive_their_server(connect, server, victim, name, e
     waiter = client.acquire(f"{name}/queue")
     server.await_waiters(f"{name}/queue", 1)
     lease = client.take(name, ttl_ms=TTL_MS)
+    server.await_confirmed(name, TTL_MS * 3 // 4)
     getattr(victim, end)()
     victim.start()
     server.release(earlier)
@@ -39,6 +40,7 @@ def test_holder_and_waiter_outlive_their_server(connect, server, victim, name, e
 
 def test_a_release_outlasts_a_short_outage(connect, server, victim, name):
     lease = connect(victim.address).take(name)
+    server.await_confirmed(name)
     victim.kill()
     release = lease.release()
     victim.start()
@@ -53,6 +55,7 @@ def test_redis_is_flushed_and_then_restarts_empty(connect, isolated, name):
     waiter = client.acquire(name)
     isolated.await_waiters(name, 1)
 
+    isolated.await_confirmed(name, TTL_MS * 3 // 4)
     isolated.redis.flush()
     client.take(f"{name}/after-the-flush")  # Waits out the pause.
     isolated.await_renewals(name, TTL_MS // 2)
@@ -64,6 +67,7 @@ def test_redis_is_flushed_and_then_restarts_empty(connect, isolated, name):
 
     observer = client.send("observe", name=name)
     observer.until(lambda reply: reply.get("leader"))
+    isolated.await_confirmed(name)
     isolated.redis.kill()
     isolated.await_refusal("REDIS_DOWN")
     error = client.acquire(f"{name}/once", wait=0).fails("unavailable", within=PROMPT)

@@ -17,6 +17,21 @@ def test_renews_by_itself_and_releases(client, server, name):
     assert not server.tokens(name)
 
 
+def test_a_long_ttl_is_confirmed_by_renewing(relayed, relay, server, name):
+    relay.passes_renews = True
+    lease = relayed.take(name)
+    names = [f"{name}/a", f"{name}/b"]
+    several = relayed.send("acquire_all", names=names, ttl_ms=LONG_MS)
+    several.succeeds()
+    for one in name, *names:
+        assert all(request.renews for request in relay.sent.acquires(one))
+        server.await_confirmed(one)
+    outlast(SHORT_MS)  # The first deadline, which was the grace, has passed.
+    assert lease.held()
+    lease.release().succeeds()
+    relayed.send("release", lease=several.id).succeeds()
+
+
 @pytest.mark.parametrize("force", [False, True], ids=["gentle", "forced"])
 def test_hears_of_a_revocation(client, server, victim, name, force):
     lease, bystander = client.take(name), client.take(f"{name}/bystander")
@@ -111,12 +126,12 @@ def test_a_lost_grant_is_fetched_with_the_same_secret(relayed, relay, server, na
     relay.cut()
     lease = relayed.lease(call)
     assert lease.token == token
-    first, *repeats = relay.acquires(name)
+    first, *repeats = relay.sent.acquires(name)
     assert {repeat.retry_secret for repeat in repeats} == {first.retry_secret}
     assert repeats[-1].wait.ToNanoseconds() <= first.wait.ToNanoseconds()
     lease.release().succeeds()
     relayed.take(name)
-    assert relay.acquires(name)[-1].retry_secret != first.retry_secret
+    assert relay.sent.acquires(name)[-1].retry_secret != first.retry_secret
 
 
 def test_a_release_whose_reply_is_lost_is_no_loss(relayed, relay, server, name):
@@ -130,7 +145,7 @@ def test_a_release_whose_reply_is_lost_is_no_loss(relayed, relay, server, name):
 
 def test_a_revocation_is_heard_on_a_new_stream(relayed, relay, server, name):
     lease = relayed.take(name)
-    eventually(relay.renewals, "a renewal")
+    eventually(relay.sent.renewals, "a renewal")
     relay.cut()
     server.revoke(name, lease.token)
     lease.loss().succeeds()

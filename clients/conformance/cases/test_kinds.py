@@ -32,6 +32,36 @@ def test_re_entry(client, server, name):
     assert not server.tokens(name)
 
 
+def test_a_reader_reads_again_behind_a_waiting_writer(client, server, name):
+    outer = client.take(name, mode="shared")
+    writer = client.acquire(name)
+    server.await_waiters(name, 1)
+    inner = client.take(name, mode="shared", parent=outer.id)
+    assert inner.token == outer.token
+    outer.release().succeeds()
+    assert server.tokens(name) == [inner.token]
+    inner.release().succeeds()
+    client.lease(writer).release().succeeds()
+
+
+def test_a_writer_reads(client, server, name):
+    writer = client.take(name)
+    reader = client.take(name, mode="shared", parent=writer.id)
+    assert reader.token == writer.token
+    reader.release().succeeds()
+    client.acquire(name, mode="shared", wait=0).fails("held")
+    writer.release().succeeds()
+    assert not server.tokens(name)
+
+
+def test_an_upgrade_is_refused(client, server, name):
+    reader = client.take(name, mode="shared")
+    client.acquire(name, parent=reader.id).fails("invalid")
+    assert server.inspect(name).waiter_count == 0
+    reader.release().succeeds()
+    assert not server.tokens(name)
+
+
 def test_re_entry_of_a_lost_lease(client, server, name):
     outer = client.take(name)
     inner = client.take(name, parent=outer.id)
@@ -79,6 +109,8 @@ def test_release_on_exit(connect, server, name):
     client = connect(server.unix)
     ordinary = client.take(f"{name}/ordinary")
     client.take(name, release_on_exit=True)
+    server.await_confirmed(name)
+    server.await_confirmed(f"{name}/ordinary")
     client.kill()
     server.await_free(name)
     assert server.tokens(f"{name}/ordinary") == [ordinary.token]
@@ -87,6 +119,26 @@ def test_release_on_exit(connect, server, name):
 def test_release_on_exit_is_refused_over_tcp(client, server, name):
     client.acquire(name, release_on_exit=True).fails("invalid")
     assert not server.tokens(name)
+
+
+def test_release_on_exit_is_refused_through_a_proxy(connect, site, server, name):
+    client = connect(site.proxy(server).address)
+    client.acquire(name, release_on_exit=True).fails("invalid")
+    assert not server.tokens(name)
+    client.take(name).release().succeeds()
+
+
+def test_release_on_exit_follows_a_server_to_its_new_socket(connect, server, victim, name):
+    client = connect(victim.unix)
+    client.take(name, release_on_exit=True).release().succeeds()
+    victim.stop()
+    client.acquire(name, release_on_exit=True, wait=0).fails("unavailable")
+    waiter = client.acquire(name, release_on_exit=True)
+    victim.start()
+    client.lease(waiter)
+    server.await_confirmed(name)
+    client.kill()
+    server.await_free(name)
 
 
 def test_inspect(client, server, name):

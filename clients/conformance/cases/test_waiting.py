@@ -3,16 +3,17 @@ import time
 import pytest
 
 from harness.process import address_of
-from harness.waiting import PROMPT, SHORT_MS, eventually, outlast
+from harness.waiting import LONG_MS, PROMPT, SHORT_MS, eventually, outlast
 
 WAIT_MS = 1500
 
 
-def is_bounded(client, name, *kinds):
+def is_bounded(client, name, *kinds, **fields):
     """Zero answers promptly, and a wait is neither cut short nor overrun. Returns both errors."""
-    at_once = client.acquire(name, wait=0).fails(*kinds, within=PROMPT)
+    at_once = client.acquire(name, wait=0, **fields).fails(*kinds, within=PROMPT)
     started = time.monotonic()
-    waited = client.acquire(name, wait=WAIT_MS).fails(*kinds, within=PROMPT + WAIT_MS / 1000)
+    call = client.acquire(name, wait=WAIT_MS, **fields)
+    waited = call.fails(*kinds, within=PROMPT + WAIT_MS / 1000)
     assert time.monotonic() - started > 0.8 * WAIT_MS / 1000, "the wait was cut short"
     return at_once, waited
 
@@ -50,7 +51,8 @@ def test_a_wait_bounds_a_frozen_server(connect, server, victim, name):
     client = connect(victim.address)
     client.warm_up(name)
     victim.freeze()
-    is_bounded(client, name, "unavailable")
+    # With min_hold, a grant that is left behind does not run out during the case.
+    is_bounded(client, name, "unavailable", min_hold_ms=LONG_MS)
     client.send("acquire_all", names=[name], wait=0).fails("unavailable", within=PROMPT)
     victim.thaw()
     # The server now reads the requests, and grants to callers who have left.
@@ -106,8 +108,9 @@ def test_many_waiters_do_not_block_the_holder(client, server, name):
         ({"ttl_ms": 0}, "ttl"),
         ({"ttl_ms": 10**11}, "ttl"),
         ({"mode": "semaphore", "max_holders": 100_000}, "holders"),
+        ({"max_hold_ms": 0}, "hold"),
     ],
-    ids=["empty-name", "control", "zero-ttl", "huge-ttl", "huge-limit"],
+    ids=["empty-name", "control", "zero-ttl", "huge-ttl", "huge-limit", "zero-max-hold"],
 )
 def test_bad_input_is_invalid(client, name, fields, word):
     error = client.acquire(**{"name": name, **fields}).fails("invalid")

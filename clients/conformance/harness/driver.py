@@ -6,6 +6,7 @@ import json
 import os
 import queue
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -40,6 +41,7 @@ class Call:
         self.id: int = request["id"]
         self.replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self.answered = False
+        self.answered_at = 0.0
 
     def reply(self, within: float = TIMEOUT) -> Reply:
         try:
@@ -83,6 +85,9 @@ class Lease:
     def release(self) -> Call:
         return self._driver.send("release", lease=self.id)
 
+    def detach(self) -> Call:
+        return self._driver.send("detach", lease=self.id)
+
 
 class Driver(Process):
     def __init__(self, language: str, settings: Mapping[str, str]) -> None:
@@ -91,6 +96,7 @@ class Driver(Process):
             command(language),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env=environment(settings),
         )
         self._ids = itertools.count(1)
@@ -98,6 +104,20 @@ class Driver(Process):
         self.greeting = Call({"id": 0, "op": f"the start of the {language} driver"})
         self._calls = {0: self.greeting}
         threading.Thread(target=self._read, daemon=True).start()
+        self._log: list[str] = []
+        self._log_reader = threading.Thread(target=self._read_log, daemon=True)
+        self._log_reader.start()
+
+    def _read_log(self) -> None:
+        assert self.child.stderr
+        with self.child.stderr as lines:
+            for line in lines:
+                self._log.append(line.decode(errors="replace"))
+                sys.stderr.write(self._log[-1])  # For the report of a case that fails.
+
+    def logged(self, *words: object) -> list[str]:
+        """The lines of stderr that have all of these words."""
+        return [line for line in list(self._log) if all(str(word) in line for word in words)]
 
     def _read(self) -> None:
         assert self.child.stdout
@@ -110,6 +130,7 @@ class Driver(Process):
                 except (ValueError, KeyError, AttributeError, TypeError):
                     fault = f"the driver wrote {line!r}"
                     break
+                call.answered_at = time.monotonic()
                 call.answered = True
                 call.replies.put(reply)
         for call in list(self._calls.values()):
@@ -135,6 +156,9 @@ class Driver(Process):
     def lease(self, grant: Call) -> Lease:
         return Lease(self, grant)
 
+    def adopt(self, handle: str) -> Lease:
+        return self.lease(self.send("adopt", handle=handle))
+
     def cancel(self, call: Call) -> None:
         self.send("cancel", call=call.id).succeeds()
 
@@ -153,7 +177,9 @@ class Driver(Process):
     def end_input(self) -> int:
         assert self.child.stdin
         self.child.stdin.close()
-        return self.child.wait(TIMEOUT)
+        status = self.child.wait(TIMEOUT)
+        self._log_reader.join(TIMEOUT)
+        return status
 
     def close(self) -> None:
         self.kill()

@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -13,24 +14,48 @@ from lockside.v1 import lock_pb2 as pb
 from lockside.v1 import pipeline_pb2
 
 from .server import Server
+from .traffic import Traffic
+
+Outbox = queue.SimpleQueue[Any]
 
 CUT = object()
 END = object()
 
+# It fits no reason, so a library that goes by the text is found out.
+REFUSAL_MESSAGE = "the relay says no"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: grpc.StatusCode
+    # Without a reason, it looks like a server that cannot be reached.
+    reason: str = ""
+
+
+UNREACHABLE = Refusal(grpc.StatusCode.UNAVAILABLE)
+REDIS_DOWN = Refusal(grpc.StatusCode.UNAVAILABLE, "REDIS_DOWN")
+RECOVERING = Refusal(grpc.StatusCode.UNAVAILABLE, "RECOVERING")
+INTERNAL = Refusal(grpc.StatusCode.INTERNAL, "INTERNAL")
+
 
 class Relay(grpc.GenericRpcHandler):
-    """Passes every call on, records the requests, and can delay, change or lose the replies."""
+    """Passes every call on and records it. It can refuse calls, and delay or change replies."""
 
     def __init__(self, server: Server) -> None:
         self.calls: list[str] = []
+        self.sent = Traffic()
+        # The id of each lock's latest grant over Pipeline.
+        self.lease_ids: dict[str, str] = {}
         # Changes each Lease on its way to the client, given the method's name.
         self.rewrite: Callable[[str, pb.Lease], None] = lambda _method, _lease: None
+        # With `renews` a grant lasts only the grace, so expiry would hide one that was left behind.
+        self.passes_renews = False
         self._upstream = server.channel
-        self._requests: list[tuple[str, bytes]] = []
         self._lock = threading.Lock()
+        self._refusals: dict[str, Refusal] = {}
         self._delayed_methods: set[str] = set()
-        self._delayed: list[tuple[queue.SimpleQueue[Any], Any]] = []
-        self._open: set[queue.SimpleQueue[Any]] = set()
+        self._delayed: list[tuple[Outbox, Any]] = []
+        self._open: dict[Outbox, str] = {}
         self._server = grpc.server(ThreadPoolExecutor(64), [self])
         self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
@@ -61,19 +86,20 @@ class Relay(grpc.GenericRpcHandler):
                 outbox.put(CUT)
             self._delayed, self._delayed_methods = [], set()
 
-    def acquires(self, name: str) -> list[pb.AcquireRequest]:
-        batches = map(pipeline_pb2.PipelineRequest.FromString, self._sent("Pipeline"))
-        requests = [call.acquire for batch in batches for call in batch.calls]
-        requests += map(pb.AcquireRequest.FromString, self._sent("Acquire"))
-        return [request for request in requests if request.name == name]
+    def refuse(self, refusal: Refusal, *methods: str) -> None:
+        """Fails the requests of these methods, which then do not reach the server."""
+        self._refusals = dict.fromkeys(methods, refusal)
 
-    def renewals(self) -> list[str]:
-        """The lease ids of all Heartbeat requests, in order."""
-        batches = map(pb.HeartbeatRequest.FromString, self._sent("Heartbeat"))
-        return [lease_id for batch in batches for lease_id in batch.lease_ids]
+    def admit(self) -> None:
+        self._refusals = {}
 
-    def _sent(self, method: str) -> list[bytes]:
-        return [request for called, request in list(self._requests) if called == method]
+    def announce_loss(self, lease_ids: list[str]) -> None:
+        """Sends a notice of loss, although the leases live on."""
+        notice = pb.HeartbeatResponse(lost_lease_ids=lease_ids).SerializeToString()
+        with self._lock:
+            for outbox, method in self._open.items():
+                if method == "Heartbeat":
+                    outbox.put(notice)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
         # On the wire, every kind of call is a stream of bytes in each direction.
@@ -83,12 +109,12 @@ class Relay(grpc.GenericRpcHandler):
 
     def _pass_on(self, path: str, requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
         method = path.rpartition("/")[2]
-        outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        outbox = Outbox()
         with self._lock:
             self.calls.append(method)
-            self._open.add(outbox)
+            self._open[outbox] = method
         start: Any = self._upstream.stream_stream(path)
-        upstream = start(self._recorded(method, requests))
+        upstream = start(self._admitted(method, requests, outbox))
         threading.Thread(target=self._pump, args=(method, upstream, outbox), daemon=True).start()
         if not context.add_callback(lambda: outbox.put(CUT)):
             outbox.put(CUT)
@@ -96,6 +122,10 @@ class Relay(grpc.GenericRpcHandler):
             while (reply := outbox.get()) is not END:
                 if reply is CUT:
                     context.abort(grpc.StatusCode.UNAVAILABLE, "the relay cut the call")
+                if isinstance(reply, Refusal):
+                    if reply.reason:
+                        context.set_trailing_metadata([("lockside-reason", reply.reason)])
+                    context.abort(reply.code, REFUSAL_MESSAGE)
                 yield reply
             context.set_trailing_metadata(upstream.trailing_metadata())
             context.set_code(upstream.code())
@@ -103,15 +133,22 @@ class Relay(grpc.GenericRpcHandler):
         finally:
             upstream.cancel()
             with self._lock:
-                self._open.discard(outbox)
+                del self._open[outbox]
 
-    def _recorded(self, method: str, requests: Iterator[bytes]) -> Iterator[bytes]:
+    def _admitted(self, method: str, requests: Iterator[bytes], outbox: Outbox) -> Iterator[bytes]:
         with contextlib.suppress(grpc.RpcError):
             for request in requests:
-                self._requests.append((method, request))
-                yield request
+                # Read first, so that a case which sees the request knows what became of it.
+                refusal = self._refusals.get(method)
+                self.sent.record(method, request)
+                if refusal is None:
+                    yield request if self.passes_renews else without_renews(method, request)
+                elif method == "Pipeline" and refusal.reason:
+                    outbox.put(failures(request, refusal))
+                else:
+                    outbox.put(refusal)
 
-    def _pump(self, method: str, upstream: Iterator[bytes], outbox: queue.SimpleQueue[Any]) -> None:
+    def _pump(self, method: str, upstream: Iterator[bytes], outbox: Outbox) -> None:
         def post(reply: Any) -> None:
             with self._lock:
                 if method in self._delayed_methods:
@@ -134,6 +171,32 @@ class Relay(grpc.GenericRpcHandler):
             batch = pipeline_pb2.PipelineResponse.FromString(reply)
             for one in batch.replies:
                 if one.HasField("acquire"):
+                    self.lease_ids[one.acquire.lease.name] = one.acquire.lease.id
                     self.rewrite(method, one.acquire.lease)
             return batch.SerializeToString()
         return reply
+
+
+def without_renews(method: str, request: bytes) -> bytes:
+    if method == "Pipeline":
+        batch = pipeline_pb2.PipelineRequest.FromString(request)
+        for call in batch.calls:
+            if call.HasField("acquire"):
+                call.acquire.renews = False
+        return batch.SerializeToString()
+    if method == "AcquireAll":
+        several = pb.AcquireAllRequest.FromString(request)
+        for one in several.requests:
+            one.renews = False
+        return several.SerializeToString()
+    return request
+
+
+def failures(request: bytes, refusal: Refusal) -> bytes:
+    """The response that fails each call of a Pipeline request."""
+    failure = pipeline_pb2.PipelineFailure(
+        code=refusal.code.value[0], reason=refusal.reason, message=REFUSAL_MESSAGE
+    )
+    calls = pipeline_pb2.PipelineRequest.FromString(request).calls
+    replies = [pipeline_pb2.PipelineReply(id=c.id, failure=failure) for c in calls if not c.cancel]
+    return pipeline_pb2.PipelineResponse(replies=replies).SerializeToString()

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -15,6 +16,11 @@ from lockside.v1.lock_pb2_grpc import LockServiceStub
 
 from .process import Process, environment
 from .waiting import LONG_MS, TIMEOUT, eventually
+
+
+def reason_of(error: grpc.RpcError) -> str:
+    trailers: Any = error.trailing_metadata() or ()
+    return str(dict(trailers).get("lockside-reason", "DOWN"))
 
 
 class Redis(Process):
@@ -82,8 +88,8 @@ class Server(Process):
 
     def await_grants(self) -> None:
         eventually(lambda: self._status() == "OK", "the server to grant locks")
-        # A server's first long lease waits for the other servers. Get that over with.
-        self.take(f"first/{self.address}/{self.child.pid}", wait=timedelta(seconds=TIMEOUT))
+        # A server that has just joined may answer Inspect before it grants.
+        self.release(self.take(f"first/{self.address}", wait=timedelta(seconds=TIMEOUT)))
 
     def await_refusal(self, reason: str) -> None:
         eventually(lambda: self._status() == reason, reason)
@@ -93,8 +99,7 @@ class Server(Process):
         try:
             self._stub.Inspect(pb.InspectRequest(name="probe"), timeout=TIMEOUT)
         except grpc.RpcError as error:
-            trailers: Any = error.trailing_metadata() or ()
-            return str(dict(trailers).get("lockside-reason", "DOWN"))
+            return reason_of(error)
         return "OK"
 
     def inspect(self, name: str) -> pb.LockState:
@@ -106,7 +111,17 @@ class Server(Process):
     def take(self, name: str, **fields: Any) -> pb.Lease:
         """Holds a lock, with no renewal."""
         request = pb.AcquireRequest(name=name, ttl=timedelta(milliseconds=LONG_MS), **fields)
-        return self._stub.Acquire(request, timeout=TIMEOUT).lease
+
+        def attempt() -> pb.Lease | None:
+            try:
+                return self._stub.Acquire(request, timeout=TIMEOUT).lease
+            except grpc.RpcError as error:
+                # A long lease waits until every server has seen its claim.
+                if reason_of(error) == "RECOVERING":
+                    return None
+                raise
+
+        return eventually(attempt, "a grant")
 
     def release(self, lease: pb.Lease) -> None:
         assert self._stub.Release(pb.ReleaseRequest(lease_id=lease.id), timeout=TIMEOUT).released
@@ -127,6 +142,15 @@ class Server(Process):
             return not state.holders and not state.waiter_count
 
         eventually(free, "the lock to have no holder and no waiter")
+
+    def await_confirmed(self, name: str, milliseconds: int = int(TIMEOUT * 1500)) -> None:
+        """Waits until the lock's one holder has this long ahead: by default, longer than a wait."""
+
+        def ahead() -> float:
+            [holder] = self.inspect(name).holders
+            return holder.expire_time.ToMilliseconds() - time.time() * 1000
+
+        eventually(lambda: ahead() > milliseconds, "a renewal beyond the grace")
 
     def await_renewals(self, name: str, milliseconds: int) -> None:
         """Waits for renewals to move the expiry of the lock's one holder on by this much."""

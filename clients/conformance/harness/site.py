@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .driver import Driver
 from .process import address_of, reserve_port
+from .proxy import Proxy
 from .relay import Relay
 from .server import Redis, Server
 
@@ -36,6 +37,11 @@ class Site(ExitStack):
         relay = Relay(server)
         self.callback(relay.close)
         return relay
+
+    def proxy(self, server: Server) -> Proxy:
+        proxy = Proxy(self.folder(), server.unix)
+        self.callback(proxy.close)
+        return proxy
 
     def driver(self, language: str, address: str, **settings: str) -> Driver:
         """A driver whose greeting is still to be read."""

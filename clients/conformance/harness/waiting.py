@@ -9,7 +9,8 @@ T = TypeVar("T")
 TIMEOUT = 30.0  # Only a failing case waits this long.
 # Far above the second that a library may take, and far below any pause or outage of the cases.
 PROMPT = 8.0
-# No lease of this ttl runs out during a case, so expiry cannot hide one that was left behind.
+# Once the server has confirmed this ttl, expiry cannot hide a lease that was left behind. At first
+# it confirms only its grace to a library: see Server.await_confirmed and Relay.passes_renews.
 LONG_MS = 600_000
 # Short enough to wait out, and long enough to renew on a busy machine.
 SHORT_MS = 3_000

@@ -1,0 +1,139 @@
+"""Between the loss of a lease and the end of its block."""
+
+import re
+import time
+
+import pytest
+
+from harness.waiting import SHORT_MS, eventually, outlast
+from lockside.v1 import lock_pb2 as pb
+
+MAX_HOLD_MS = 4000
+# Far above what is needed until MAX_HOLD_MS, and far below what a library sends if it spins.
+FEW_RENEWALS = 25
+
+
+def await_more_stopping(relay, lease_id):
+    before = relay.sent.stopping().count(lease_id)
+    eventually(lambda: relay.sent.stopping().count(lease_id) > before, "a stopping lease")
+
+
+@pytest.mark.parametrize("outage", ["frozen", "emptied"])
+def test_an_outage_gives_no_lock_away(connect, site, isolated, name, outage):
+    relay = site.relay(isolated)
+    client = connect(relay.address)
+    client.warm_up(name)
+    lease = client.take(name, ttl_ms=SHORT_MS)
+    lease_id = relay.lease_ids[name]
+    successor = client.acquire(name)
+    isolated.await_waiters(name, 1)
+
+    (isolated.redis.freeze if outage == "frozen" else isolated.redis.kill)()
+    lease.loss().succeeds()
+    await_more_stopping(relay, lease_id)
+    (isolated.redis.thaw if outage == "frozen" else isolated.redis.start)()
+
+    isolated.await_grants()
+    outlast(SHORT_MS + 1000)  # Whatever Redis allows after an outage has run out.
+    assert not successor.answered
+    [holder] = isolated.inspect(name).holders
+    assert (holder.fencing_token, holder.state) == (lease.token, pb.HOLDER_STATE_STOPPING)
+    assert not lease.held()
+    observer = client.send("observe", name=name)
+    assert observer.until(lambda reply: "leader" in reply) == {"leader": None}
+
+    lease.release().fails("lost")
+    eventually(lambda: lease_id in relay.sent.releases(), "the release")
+    assert client.lease(successor).token > lease.token
+
+
+def test_a_lost_lease_is_stopping_until_its_block_ends(relayed, relay, server, name):
+    # Only the holder's own deadline passes. At the server, the lease outlasts the case.
+    relay.rewrite = lambda _, lease: lease.expires_in.FromMilliseconds(1500)
+    relay.delay("Heartbeat")
+    lease = relayed.take(name)
+    lease_id = relay.lease_ids[name]
+    lease.loss().succeeds()
+    await_more_stopping(relay, lease_id)
+    renewals = len(relay.sent.renewals())
+    relay.cut()
+    for _ in range(2):
+        await_more_stopping(relay, lease_id)
+    assert len(relay.sent.renewals()) == renewals
+
+    lease.release().fails("lost")
+    server.await_free(name)
+    outlast(500)  # Requests that were on their way have arrived.
+    stopping = len(relay.sent.stopping())
+    outlast(1500)
+    assert len(relay.sent.stopping()) == stopping
+
+
+def test_the_release_of_a_lost_lease_does_not_wait(relayed, relay, server, name):
+    lost, held = relayed.take(name), relayed.take(f"{name}/held")
+    server.revoke(name, lost.token)
+    lost.loss().succeeds()
+    relay.delay("Pipeline", "Release")
+    # The first release waits for the server. If the second did too, it would not overtake.
+    first = held.release()
+    eventually(lambda: relay.delayed, "the first release")
+    second = lost.release()
+    second.fails("lost")
+    server.await_free(name)
+    relay.deliver()
+    first.succeeds()
+    assert second.answered_at < first.answered_at
+
+
+def test_a_loss_is_logged_once_when_it_happens(relayed, relay, server, name):
+    name += "/%s{}"
+    released = relayed.take(f"{name}/released")
+    released.release().succeeds()
+    revoked = relayed.take(f"{name}/revoked")
+    server.revoke(f"{name}/revoked", revoked.token)
+    eventually(lambda: relayed.logged(f"{name}/revoked", revoked.token), "the revocation's line")
+
+    relay.delay("Heartbeat")
+    expired = relayed.take(f"{name}/expired", ttl_ms=1500)
+    eventually(lambda: relayed.logged(f"{name}/expired", expired.token), "the deadline's line")
+    relay.deliver()
+
+    for lease in revoked, expired:
+        assert not lease.held()
+        lease.release().fails("lost")
+    assert relayed.end_input() == 0
+    assert len(relayed.logged(f"{name}/revoked", revoked.token)) == 1
+    assert len(relayed.logged(f"{name}/expired", expired.token)) == 1
+    assert not relayed.logged(f"{name}/released")
+    assert not any(map(relayed.logged, relay.lease_ids.values()))
+
+
+def test_max_hold_ends_a_lease_whose_block_does_not_end(relayed, relay, server, name):
+    relay.passes_renews = True
+    started = time.monotonic()
+    lease = relayed.take(name, ttl_ms=SHORT_MS, max_hold_ms=MAX_HOLD_MS)
+    assert relay.sent.acquires(name)[0].max_hold.ToMilliseconds() == MAX_HOLD_MS
+    lease.loss().succeeds()
+    assert time.monotonic() - started > 0.8 * MAX_HOLD_MS / 1000, "it was not renewed"
+    assert relay.sent.renewals().count(relay.lease_ids[name]) <= FEW_RENEWALS
+
+    successor = server.take(name, wait={"seconds": 20})
+    outlast(500)  # Requests that were on their way have arrived.
+    stopping = len(relay.sent.stopping())
+    outlast(1500)
+    assert len(relay.sent.stopping()) == stopping
+
+    says_why = re.compile("max.?hold", re.IGNORECASE).search
+    assert says_why(lease.release().fails("lost")["message"])
+    assert says_why(eventually(lambda: relayed.logged(name, lease.token), "the loss's line")[0])
+    assert server.tokens(name) == [successor.fencing_token]
+
+
+def test_max_hold_binds_an_adopted_lease(relayed, relay, server, name):
+    # This library is not told of the limit, and sees only that its renewals gain nothing.
+    limit = {"seconds": MAX_HOLD_MS // 1000}
+    handle = server.take(name, max_hold=limit).id
+    lease = relayed.adopt(handle)
+    lease.loss().succeeds()
+    assert relay.sent.renewals().count(handle) <= FEW_RENEWALS
+    server.take(name, wait={"seconds": 20})
