@@ -27,7 +27,11 @@ final class Warnings {
   private Warnings() {}
 
   static void log(String message) {
-    WRITER.execute(() -> LOG.log(Level.WARNING, message));
+    WRITER.execute(() -> write(message));
+  }
+
+  private static void write(String message) {
+    LOG.log(Level.WARNING, message);
   }
 
   /** Waits up to a second for what has been logged so far. */
