@@ -12,3 +12,5 @@ plugins:
       - outputPartialMethods=false
       - outputServices=false
       - useMapType=true
+      # An inode number can be above 2^53.
+      - useJsTypeOverride=true

@@ -2,7 +2,12 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
-export default defineConfig({ ignores: ["build", "dist", "src/gen"] }, js.configs.recommended, {
+const jest = {
+  files: ["test/jest/*.cjs"],
+  languageOptions: { globals: { afterAll: false, beforeAll: false, expect: false, jest: false, test: false } },
+};
+
+export default defineConfig({ ignores: ["build", "dist", "src/gen"] }, js.configs.recommended, jest, {
   files: ["**/*.ts", "**/*.mts"],
   extends: [ts.configs.strictTypeChecked],
   languageOptions: { parserOptions: { project: ["tsconfig.json", "tsconfig.tools.json"] } },

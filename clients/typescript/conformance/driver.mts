@@ -12,6 +12,7 @@ interface Request {
   names: string[];
   value: string;
   prefix: string;
+  handle: string;
   token: number;
   lease: number;
   call: number;
@@ -20,6 +21,7 @@ interface Request {
   wait?: number | "max" | "infinity";
   ttl_ms?: number;
   min_hold_ms?: number;
+  max_hold_ms?: number;
   owner?: string;
   labels?: Record<string, string>;
   mode?: lockside.Mode;
@@ -85,6 +87,7 @@ async function handle(client: lockside.Client, request: Request): Promise<object
         mode: request.mode,
         maxHolders: request.max_holders,
         minHoldMs: request.min_hold_ms,
+        maxHoldMs: request.max_hold_ms,
         releaseOnExit: request.release_on_exit,
         within: request.parent === undefined ? undefined : (held(request.parent) as lockside.Lease),
       });
@@ -94,6 +97,10 @@ async function handle(client: lockside.Client, request: Request): Promise<object
       return { tokens: keep(id, await client.lockAll(request.names, common)).leases.map(({ token }) => token) };
     case "campaign":
       return { token: keep(id, await client.campaign(name, request.value, common)).token };
+    case "detach":
+      return { handle: await (held(request.lease) as lockside.Lease).detach() };
+    case "adopt":
+      return { token: keep(id, await client.adopt(request.handle)).token };
     case "cancel":
       cancels.get(request.call)?.abort();
       return {};

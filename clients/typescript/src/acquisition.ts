@@ -1,47 +1,63 @@
+import { statSync } from "node:fs";
+
 import { method } from "./connection.js";
-import { LockHeldError } from "./errors.js";
-import { closed, isPassing, mayHaveActed, noAnswer } from "./failures.js";
+import { InvalidError, LockHeldError } from "./errors.js";
+import { closed, isPassing, mayHaveActed, noAnswer, unreachable } from "./failures.js";
 import {
   AcquireAllRequest,
   AcquireAllResponse,
   type AcquireRequest,
   type Lease as Grant,
 } from "./gen/lockside/v1/lock.js";
-import { RenewedLease } from "./lease.js";
+import { RenewedLease, type Terms } from "./lease.js";
 import type { Answer, Try } from "./pipeline.js";
 import { race, sleepUntil } from "./race.js";
-import { deadlineOf } from "./renewer.js";
 import type { Session } from "./session.js";
-import { charactersOf } from "./terms.js";
-import { FIRST_BACKOFF_MS, FOREVER_MS, nextBackoff, now, RETRY_MS, toDuration, toMs } from "./time.js";
-import type { Lease } from "./types.js";
+import { charactersOf, requestFor } from "./terms.js";
+import { deadlineOf, FIRST_BACKOFF_MS, FOREVER_MS, nextBackoff, now, toDuration } from "./time.js";
+import type { Lease, LockOptions } from "./types.js";
+import { withdraw } from "./withdrawal.js";
 
 const ACQUIRE_ALL = method("LockService/AcquireAll", AcquireAllRequest, AcquireAllResponse);
 /** The server ends a wait, as only it can name the holder. Its answer may be this late. */
 const GRACE_MS = 1000;
-/** How long to look for a grant that may exist and that nobody holds. */
-const CLEAN_UP_PATIENCE_MS = 60_000;
+/** How long the answer to a cancelled try is awaited before withdrawing without it. */
+const CANCEL_PATIENCE_MS = 500;
+/** How often one try is repeated because the server restarted under it. */
+const MOST_RESTARTS = 3;
 
 /** One `lock` or `lockAll`, with all of its repeats. */
 export class Acquisition {
   readonly #session: Session;
-  #requests: AcquireRequest[];
+  readonly #requests: AcquireRequest[];
+  readonly #terms: Terms;
+  readonly #waitMs: number;
+  readonly #signal: AbortSignal | undefined;
   /** Whether an earlier try may have been granted. */
   #unsure = false;
 
-  constructor(session: Session, requests: AcquireRequest[]) {
+  constructor(session: Session, names: readonly string[], options: LockOptions) {
     this.#session = session;
-    this.#requests = requests;
+    this.#requests = names.map((name) => requestFor(name, options, session.settings));
+    const { ttlMs, maxHoldMs, mode, releaseOnExit } = options;
+    this.#terms = { ttlMs, maxHoldMs, mode, releaseOnExit };
+    this.#waitMs = options.waitMs ?? Infinity;
+    this.#signal = options.signal;
   }
 
-  async run(waitMs = Infinity, signal?: AbortSignal): Promise<Lease[]> {
-    const { closing } = this.#session;
-    const end = waitMs < FOREVER_MS ? now() + waitMs : Infinity;
+  async run(): Promise<Lease[]> {
+    const { closing, link } = this.#session;
+    const signal = this.#signal;
+    const end = this.#waitMs < FOREVER_MS ? now() + this.#waitMs : Infinity;
+    if (!link.hasStarted) await link.start(signal, closing);
+    const lastAnswer = Math.max(end, now()) + GRACE_MS;
     let error: Error | undefined;
+    let restarts = 0;
     for (let backoff = FIRST_BACKOFF_MS; !signal?.aborted && !closing.aborted; backoff = nextBackoff(backoff)) {
       const asked = now();
-      const open = this.#try(Math.max(0, end - asked));
-      const answer = await race(open.answer, end + GRACE_MS, signal, closing);
+      const inode = this.#socketInode();
+      const open = inode instanceof Error ? failed(inode) : this.#try(Math.max(0, end - asked), inode);
+      const answer = await race(open.answer, lastAnswer, signal, closing);
       if (!answer) {
         this.#abandon(open);
         signal?.throwIfAborted();
@@ -51,32 +67,49 @@ export class Acquisition {
       if (leases) return leases;
       // A repeat renews a grant that came too late to be of use.
       error = answer.error ?? noAnswer();
-      this.#note(answer.error ? answer : { unsure: true });
+      this.#note(answer);
+      // A server that has restarted since the stat takes the old socket for a proxy's.
+      if (error instanceof InvalidError && this.#socketInode() !== inode && ++restarts <= MOST_RESTARTS) continue;
       if (!isPassing(error) || now() >= end) break;
       const again = Math.min(now() + backoff, end);
       await sleepUntil(again, signal, closing);
       if (again === end) break;
     }
-    if (this.#unsure) this.#abandon();
+    if (this.#unsure) void this.#session.later(() => this.#withdraw());
     signal?.throwIfAborted();
     throw error && !closing.aborted ? error : closed();
   }
 
-  #try(waitMs: number): Try {
-    const [requests, wait] = [this.#requests, toDuration(waitMs)];
-    if (requests[0] && requests.length === 1) {
-      return this.#session.pipeline.acquire({ ...requests[0], wait }, charactersOf(requests[0]));
+  /** With it, the server checks that the process that it is to watch is this one, and not a proxy. */
+  #socketInode(): string | Error {
+    const { socketPath } = this.#session.settings;
+    if (!this.#terms.releaseOnExit || socketPath === undefined) return "0";
+    try {
+      return String(statSync(socketPath, { bigint: true }).ino);
+    } catch (error) {
+      return unreachable(`the server's socket is not there: ${(error as Error).message}`);
     }
-    const { outcome, cancel } = this.#session.connection.unary(ACQUIRE_ALL, { requests, wait });
+  }
+
+  #try(waitMs: number, socketInode: string): Try {
+    const { pipeline, connection } = this.#session;
+    const wait = toDuration(waitMs);
+    const [first] = this.#requests;
+    if (first && this.#requests.length === 1) {
+      return pipeline.acquire({ ...first, wait, socketInode }, charactersOf(first));
+    }
+    const requests = this.#requests.map((request) => ({ ...request, socketInode }));
+    const { outcome, cancel } = connection.unary(ACQUIRE_ALL, { requests, wait });
     const answer = outcome.then((got) =>
       got.error ? { error: got.error, unsure: mayHaveActed(got.error) } : { grants: got.response.leases },
     );
     return { answer, cancel };
   }
 
-  /** Takes in a failure. A refusal settles the doubt, as the secret would have got its lease back. */
+  /** Takes in an answer that gave no lease. A refusal settles the doubt, as the secret would have got its lease back. */
   #note({ error, unsure }: Answer): void {
-    this.#unsure = unsure === true || (this.#unsure && !(error instanceof LockHeldError));
+    if (!error || unsure) this.#unsure = true;
+    else if (error instanceof LockHeldError) this.#unsure = false;
   }
 
   /** Starts to renew the grants, if all are there and still running. */
@@ -84,34 +117,32 @@ export class Acquisition {
     const arrived = now();
     if (grants.length !== this.#requests.length) return undefined;
     if (grants.some((grant) => deadlineOf(grant, asked, arrived) <= arrived)) return undefined;
-    return grants.map((grant) => new RenewedLease(this.#session, grant, deadlineOf(grant, asked, arrived), arrived));
+    return grants.map(
+      (grant) => new RenewedLease(this.#session, grant, deadlineOf(grant, asked, arrived), this.#terms),
+    );
   }
 
-  /** Leaves the queue, and releases in the background whatever was granted or may have been. */
-  #abandon(open?: Try): void {
-    const session = this.#session;
-    const patience = now() + CLEAN_UP_PATIENCE_MS;
-    open?.cancel();
-    // The repeat may take a lock that is free, and must not keep it.
-    this.#requests = this.#requests.map((request) => ({ ...request, minHold: undefined }));
-    void session.later(async () => {
-      for (; !session.disconnected.aborted && now() < patience; open = undefined) {
-        open ??= this.#try(0);
-        // Every try is answered, at the latest when its connection is given up.
-        const answer = await race(open.answer, Infinity, session.disconnected);
-        if (!answer) {
-          open.cancel();
-          return;
-        }
-        await Promise.all(
-          (answer.grants ?? []).map((grant) =>
-            session.release({ leaseId: grant.id, waiveMinHold: true }, now() + toMs(grant.expiresIn)),
-          ),
-        );
-        this.#note(answer);
-        if (!this.#unsure || !isPassing(answer.error)) return;
-        await sleepUntil(now() + RETRY_MS, session.disconnected);
+  /** Leaves the queue, and withdraws in the background whatever was granted or may have been. */
+  #abandon(open: Try): void {
+    const { disconnected } = this.#session;
+    open.cancel();
+    void this.#session.later(async () => {
+      let answer = await race(open.answer, now() + CANCEL_PATIENCE_MS, disconnected);
+      if (!answer) {
+        // This may overtake the try, so its answer still counts. That comes at the latest when the pings fail.
+        await this.#withdraw();
+        answer = await race(open.answer, Infinity, disconnected);
       }
+      if (answer) this.#note(answer);
+      if (this.#unsure) await this.#withdraw();
     });
   }
+
+  async #withdraw(): Promise<void> {
+    await Promise.all(this.#requests.map((request) => withdraw(this.#session, request)));
+  }
+}
+
+function failed(error: Error): Try {
+  return { answer: Promise.resolve({ error }), cancel: () => undefined };
 }

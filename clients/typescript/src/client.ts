@@ -1,10 +1,13 @@
+import { isGeneratorObject } from "node:util/types";
+
 import { Acquisition } from "./acquisition.js";
 import { InvalidError, LeaseLostError } from "./errors.js";
 import { Group } from "./group.js";
-import { inspect, list, revoke } from "./queries.js";
+import { RenewedLease } from "./lease.js";
+import { extend, inspect, list, revoke } from "./queries.js";
 import { Session } from "./session.js";
 import { settle } from "./settings.js";
-import { CAMPAIGN_OPTIONS, requestFor } from "./terms.js";
+import { CAMPAIGN_OPTIONS } from "./terms.js";
 import type {
   ClientOptions,
   Lease,
@@ -15,7 +18,7 @@ import type {
   QueryOptions,
   Sighting,
 } from "./types.js";
-import { checkOptions } from "./validate.js";
+import { checkOptions, checkText } from "./validate.js";
 import { observe, watch } from "./watch.js";
 
 type Work<T> = (lease: Lease) => T | PromiseLike<T>;
@@ -43,8 +46,7 @@ export class Client implements AsyncDisposable {
    * ```
    */
   async lock(name: string, options: LockOptions = {}): Promise<Lease> {
-    const request = requestFor(name, options, this.#session.owner);
-    const leases = await new Acquisition(this.#session, [request]).run(options.waitMs, options.signal);
+    const leases = await new Acquisition(this.#session, [name], options).run();
     return leases[0] as Lease;
   }
 
@@ -53,8 +55,7 @@ export class Client implements AsyncDisposable {
     if (!Array.isArray(names) || names.length < 1 || names.length > 64) {
       throw new InvalidError("lockAll takes an array of 1 to 64 names");
     }
-    const requests = names.map((name: string) => requestFor(name, options, this.#session.owner));
-    return new Group(await new Acquisition(this.#session, requests).run(options.waitMs, options.signal));
+    return new Group(await new Acquisition(this.#session, names, options).run());
   }
 
   /**
@@ -70,6 +71,9 @@ export class Client implements AsyncDisposable {
     let result: T;
     try {
       result = await work(lease);
+      if (isGeneratorObject(result)) {
+        throw new InvalidError("withLock cannot cover a generator, which runs after the release: lock inside it");
+      }
     } catch (cause) {
       await lease.release().catch((loss: unknown) => {
         throw new LeaseLostError((loss as Error).message, { cause });
@@ -78,6 +82,18 @@ export class Client implements AsyncDisposable {
     }
     await lease.release();
     return result;
+  }
+
+  /**
+   * Takes over a lease from the text that its `detach` gave, in this process or another. It renews the lease at
+   * once, and rejects with a `LeaseLostError` if that has ended.
+   */
+  async adopt(handle: string, options: QueryOptions = {}): Promise<Lease> {
+    checkText("the handle", handle);
+    checkOptions(options, ["waitMs", "signal"]);
+    const { grant, deadline } = await extend(this.#session, handle, options);
+    if (this.#session.keeper.holds(grant.id)) throw new InvalidError("this client holds that lease already");
+    return new RenewedLease(this.#session, grant, deadline, {});
   }
 
   /**

@@ -1,25 +1,14 @@
-// The gRPC channel, and the calls that can be made on it.
+// The calls that a client can make, as its event loop sees them.
 
-import { X509Certificate } from "node:crypto";
-
-import * as grpc from "@grpc/grpc-js";
-
-import { InvalidError } from "./errors.js";
-import { fromStatus } from "./failures.js";
-import type { Settings } from "./settings.js";
-import { FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS } from "./time.js";
-import type { TlsOptions } from "./types.js";
-
-/** The server's limit on the calls or leases in one message. */
-export const ITEMS_PER_MESSAGE = 1000;
-/** A silent server is given up on within twice this. */
-const PING_MS = 5000;
-const CONNECT_MS = 5000;
+import { UnavailableError } from "./errors.js";
+import { closed, InternalErrors, unreachable } from "./failures.js";
+import type { Link } from "./link.js";
+import { type CallNews, compact } from "./thread/messages.js";
 
 export interface Method<Request, Response> {
   path: string;
-  encode: (request: Request) => Buffer;
-  decode: (bytes: Buffer) => Response;
+  encode: (request: Request) => Uint8Array;
+  decode: (bytes: Uint8Array) => Response;
 }
 
 export function method<Request, Response>(
@@ -29,10 +18,7 @@ export function method<Request, Response>(
 ): Method<Request, Response> {
   return {
     path: `/lockside.v1.${path}`,
-    encode(message) {
-      const bytes = request.encode(message).finish();
-      return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    },
+    encode: (message) => compact(request.encode(message).finish()),
     decode: (bytes) => response.decode(bytes),
   };
 }
@@ -43,7 +29,7 @@ export interface Listener<Response> {
   /** What is sent from now on may reach the server. */
   connected?: () => void;
   received: (response: Response) => void;
-  /** Comes exactly once, and last. */
+  /** Comes at most once, and last. Only a unary call that succeeds goes without it. */
   ended: (error: Error) => void;
 }
 
@@ -53,34 +39,14 @@ export interface Stream<Request> {
 }
 
 export class Connection {
-  readonly #dial: () => grpc.Client;
-  readonly #token: string | undefined;
-  #client: grpc.Client | undefined;
-  #watchdog: NodeJS.Timeout | undefined;
+  readonly #link: Link;
+  readonly #open = new Map<number, Listener<Uint8Array>>();
+  readonly #internalErrors = new InternalErrors();
+  #lastId = 0;
+  #isClosed = false;
 
-  constructor({ server, tls, token }: Settings) {
-    const isUnix = /^unix:./.test(server);
-    const port = Number(/^(?:[^\s:/@[\]]+|\[[\da-f:.]+\]):(\d+)$/i.exec(server)?.[1]);
-    if (!isUnix && !(port > 0 && port < 65536)) {
-      throw new InvalidError(`the server's address must be HOST:PORT or unix:PATH, not ${JSON.stringify(server)}`);
-    }
-    const credentials = tls && !isUnix ? secure(tls) : grpc.credentials.createInsecure();
-    this.#token = token;
-    this.#dial = () =>
-      new grpc.Client(isUnix ? server : `dns:${server}`, credentials, {
-        ...(isUnix && { "grpc.default_authority": "localhost" }),
-        // The default back-off grows to two minutes, which outlasts a lease.
-        "grpc.initial_reconnect_backoff_ms": FIRST_BACKOFF_MS,
-        "grpc.max_reconnect_backoff_ms": LONGEST_BACKOFF_MS,
-        "grpc.dns_min_time_between_resolutions_ms": LONGEST_BACKOFF_MS,
-        "grpc.keepalive_time_ms": PING_MS,
-        "grpc.keepalive_timeout_ms": PING_MS,
-        "grpc.use_local_subchannel_pool": 1,
-        "grpc.service_config_disable_resolution": 1,
-        "grpc.enable_http_proxy": 0,
-        "grpc.enable_retries": 0,
-        "grpc.enable_channelz": 0,
-      });
+  constructor(link: Link) {
+    this.#link = link;
   }
 
   /** The outcome comes even after `cancel`. */
@@ -88,16 +54,22 @@ export class Connection {
     { path, encode, decode }: Method<Request, Response>,
     request: Request,
   ): { outcome: Promise<Outcome<Response>>; cancel: () => void } {
-    let call: grpc.ClientUnaryCall;
+    const id = ++this.#lastId;
     const outcome = new Promise<Outcome<Response>>((resolve) => {
-      call = this.#use().makeUnaryRequest(path, encode, decode, request, this.#headers(), (error, response) => {
-        resolve(error ? { error: fromStatus(error) } : { response: response as Response });
+      this.#add(id, decode, {
+        received(response) {
+          resolve({ response });
+        },
+        ended(error) {
+          resolve({ error });
+        },
       });
     });
+    this.#link.post({ kind: "unary", id, path, request: encode(request) });
     return {
       outcome,
-      cancel() {
-        call.cancel();
+      cancel: () => {
+        this.#cancel(id);
       },
     };
   }
@@ -108,71 +80,73 @@ export class Connection {
     listener: Listener<Response>,
     only?: Request,
   ): Stream<Request> {
-    const client = this.#use();
-    const call = client.makeBidiStreamRequest(path, encode, decode, this.#headers());
-    let hasEnded = false;
-    // The response's headers would not do, as a proxy may keep them back until there is a message.
-    const awaitReady = (): void => {
-      const state = client.getChannel().getConnectivityState(false);
-      if (hasEnded || state === grpc.connectivityState.SHUTDOWN) return;
-      if (state === grpc.connectivityState.READY) listener.connected?.();
-      else client.getChannel().watchConnectivityState(state, Infinity, awaitReady);
-    };
-    if (listener.connected) awaitReady();
-    // A message that is dropped after the end is like one that the network lost.
-    call.on("data", (response: Response) => {
-      if (!hasEnded) listener.received(response);
-    });
-    call.on("error", () => undefined);
-    call.on("status", (status: grpc.StatusObject) => {
-      hasEnded = true;
-      listener.ended(fromStatus(status));
-    });
-    if (only) call.end(only);
+    const id = ++this.#lastId;
+    this.#add(id, decode, listener);
+    this.#link.post({ kind: "open", id, path, only: only === undefined ? undefined : encode(only) });
     return {
-      send: (request) => call.write(request),
-      cancel() {
-        call.cancel();
+      send: (request) => {
+        this.#link.post({ kind: "send", id, request: encode(request) });
+      },
+      cancel: () => {
+        this.#cancel(id);
       },
     };
   }
 
-  close(): void {
-    clearTimeout(this.#watchdog);
-    this.#client?.close();
-    this.#client = this.#watchdog = undefined;
-  }
-
-  /** grpc-js never gives up on an attempt to connect, so a channel that stays unconnected is replaced. */
-  #use(): grpc.Client {
-    const client = (this.#client ??= this.#dial());
-    const isReady = (): boolean => client.getChannel().getConnectivityState(false) === grpc.connectivityState.READY;
-    if (isReady()) {
-      clearTimeout(this.#watchdog);
-      this.#watchdog = undefined;
-    } else {
-      this.#watchdog ??= setTimeout(() => {
-        this.#watchdog = undefined;
-        if (!isReady()) this.close();
-      }, CONNECT_MS).unref();
+  hear(news: CallNews): void {
+    switch (news.kind) {
+      case "connected":
+        this.#open.get(news.id)?.connected?.();
+        break;
+      case "received":
+        this.#open.get(news.id)?.received(news.response);
+        break;
+      case "answered":
+        this.#open.get(news.id)?.received(news.response);
+        this.#remove(news.id);
+        break;
+      case "ended":
+        this.#remove(news.id)?.ended(this.#internalErrors.errorOf(news.status));
+        break;
     }
-    return client;
   }
 
-  #headers(): grpc.Metadata {
-    const headers = new grpc.Metadata();
-    if (this.#token) headers.set("authorization", `Bearer ${this.#token}`);
-    return headers;
+  /** Ends the calls of a thread that is gone. */
+  endAll(): void {
+    for (const id of [...this.#open.keys()]) {
+      this.#remove(id)?.ended(this.#isClosed ? closed() : unreachable("the client's thread has failed"));
+    }
   }
-}
 
-function secure({ ca, cert, key }: TlsOptions): grpc.ChannelCredentials {
-  try {
-    // Node takes any text as a CA, and then trusts nobody.
-    if (ca !== undefined) new X509Certificate(ca);
-    const [roots, privateKey, chain] = [ca, key, cert].map((pem) => (pem === undefined ? null : Buffer.from(pem)));
-    return grpc.credentials.createSsl(roots, privateKey, chain);
-  } catch (error) {
-    throw new InvalidError(`the TLS settings are not usable: ${(error as Error).message}`);
+  close(): void {
+    this.#isClosed = true;
+    this.#link.close();
+  }
+
+  #add<Response>(id: number, decode: (bytes: Uint8Array) => Response, listener: Listener<Response>): void {
+    const received = (bytes: Uint8Array): void => {
+      let response: Response;
+      try {
+        response = decode(bytes);
+      } catch (error) {
+        this.#cancel(id);
+        this.#remove(id)?.ended(new UnavailableError(`the server's answer is damaged: ${String(error)}`, "INTERNAL"));
+        return;
+      }
+      listener.received(response);
+    };
+    this.#open.set(id, { ...listener, received });
+    this.#link.keepProcessRunning(true);
+  }
+
+  #remove(id: number): Listener<Uint8Array> | undefined {
+    const listener = this.#open.get(id);
+    this.#open.delete(id);
+    if (listener && this.#open.size === 0) this.#link.keepProcessRunning(false);
+    return listener;
+  }
+
+  #cancel(id: number): void {
+    if (this.#open.has(id)) this.#link.post({ kind: "cancel", id });
   }
 }

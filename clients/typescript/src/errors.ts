@@ -18,7 +18,7 @@ export class LockHeldError extends LocksideError {
   }
 }
 
-/** The lease has ended, was revoked, or could not be renewed in time. */
+/** The lease has ended, was revoked, reached its `maxHoldMs`, or could not be renewed in time. */
 export class LeaseLostError extends LocksideError {
   override name = "LeaseLostError";
 }

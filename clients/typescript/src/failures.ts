@@ -1,19 +1,43 @@
 // Turns gRPC's failures into the library's errors, and says which are worth a repeat.
 
-import { status, type StatusObject } from "@grpc/grpc-js";
-
 import { DeniedError, InvalidError, LeaseLostError, LockHeldError, UnavailableError } from "./errors.js";
 import { Holder } from "./gen/lockside/v1/lock.js";
 import type { PipelineFailure } from "./gen/lockside/v1/pipeline.js";
 import { holderOf } from "./state.js";
-import { LONGEST_BACKOFF_MS, toMs } from "./time.js";
+import type { Status } from "./thread/messages.js";
+import { LONGEST_BACKOFF_MS, now, toMs } from "./time.js";
+
+/** gRPC's status codes. Importing them would load all of grpc-js outside the client's thread. */
+export const CODE = {
+  CANCELLED: 1,
+  INVALID_ARGUMENT: 3,
+  NOT_FOUND: 5,
+  PERMISSION_DENIED: 7,
+  ABORTED: 10,
+  OUT_OF_RANGE: 11,
+  UNIMPLEMENTED: 12,
+  INTERNAL: 13,
+  UNAUTHENTICATED: 16,
+} as const;
+
+/** INTERNAL errors that are closer together than this are one run. */
+const RUN_GAP_MS = 2000;
+const LONGEST_RUN_MS = 3000;
 
 export function noAnswer(): Error {
   return new UnavailableError("the server did not answer in time", "NO_ANSWER", LONGEST_BACKOFF_MS);
 }
 
+export function unreachable(message: string): Error {
+  return new UnavailableError(message, "UNREACHABLE", LONGEST_BACKOFF_MS);
+}
+
 export function closed(): Error {
   return new UnavailableError("the client is closed", "CLOSED");
+}
+
+export function hasReason(error: unknown, ...reasons: string[]): boolean {
+  return error instanceof UnavailableError && reasons.includes(error.reason);
 }
 
 /** Whether the same call may succeed later. */
@@ -23,39 +47,48 @@ export function isPassing(error: unknown): boolean {
 
 /** Whether a call that was sent and then failed may still have had its effect. */
 export function mayHaveActed(error: Error): boolean {
-  return error instanceof UnavailableError && error.reason !== "OVERLOADED" && error.reason !== "RECOVERING";
+  return error instanceof UnavailableError && !hasReason(error, "OVERLOADED", "RECOVERING");
 }
 
 export function fromFailure({ code, reason, message, retryDelay, holder }: PipelineFailure): Error {
-  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- The proto has it as a number.
   return classify(code, reason, message, toMs(retryDelay), holder);
 }
 
-export function fromStatus({ code, details, metadata }: StatusObject): Error {
-  const [reason] = metadata.get("lockside-reason");
-  const [retryMs] = metadata.get("lockside-retry-ms");
-  const [holder] = metadata.get("lockside-holder-bin");
-  const message = code === status.OK ? "the server ended the stream" : details;
-  const decoded = Buffer.isBuffer(holder) ? Holder.decode(holder) : undefined;
-  return classify(code, String(reason ?? ""), message, Number(retryMs ?? 0), decoded);
+/**
+ * gRPC also reports a stream that was reset as INTERNAL, but without the server's reason. That is worth a repeat,
+ * unless it keeps happening.
+ */
+export class InternalErrors {
+  #first = -Infinity;
+  #last = -Infinity;
+
+  errorOf({ code, reason, message, retryMs, holder }: Status): Error {
+    if (code === CODE.INTERNAL && !reason) {
+      const time = now();
+      if (time - this.#last > RUN_GAP_MS) this.#first = time;
+      this.#last = time;
+      if (time - this.#first < LONGEST_RUN_MS) return unreachable(message);
+    }
+    return classify(code, reason, message, retryMs, holder && Holder.decode(holder));
+  }
 }
 
-function classify(code: status, reason: string, message: string, retryMs: number, holder?: Holder): Error {
+function classify(code: number, reason: string, message: string, retryMs: number, holder?: Holder): Error {
   switch (code) {
-    case status.ABORTED:
+    case CODE.ABORTED:
       return new LockHeldError(message, holder && holderOf(holder));
-    case status.NOT_FOUND:
+    case CODE.NOT_FOUND:
       return new LeaseLostError(message);
-    case status.INVALID_ARGUMENT:
-    case status.OUT_OF_RANGE:
-    case status.UNIMPLEMENTED:
+    case CODE.INVALID_ARGUMENT:
+    case CODE.OUT_OF_RANGE:
+    case CODE.UNIMPLEMENTED:
       return new InvalidError(message);
-    case status.UNAUTHENTICATED:
-    case status.PERMISSION_DENIED:
+    case CODE.UNAUTHENTICATED:
+    case CODE.PERMISSION_DENIED:
       return new DeniedError(message);
+    case CODE.INTERNAL:
+      return new UnavailableError(message, "INTERNAL");
     default:
-      return reason === "INTERNAL"
-        ? new UnavailableError(message, reason)
-        : new UnavailableError(message, reason || "UNREACHABLE", retryMs || LONGEST_BACKOFF_MS);
+      return new UnavailableError(message, reason || "UNREACHABLE", retryMs || LONGEST_BACKOFF_MS);
   }
 }

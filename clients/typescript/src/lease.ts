@@ -1,49 +1,76 @@
 import { InvalidError, LeaseLostError } from "./errors.js";
 import type { Lease as Grant } from "./gen/lockside/v1/lock.js";
-import { CLOSED_UNDER, TAKEN_AWAY } from "./renewer.js";
+import { HoldLimit } from "./hold-limit.js";
+import { CLOSED_UNDER, type Kept, TAKEN_AWAY } from "./keeper.js";
+import { quoted, warn } from "./log.js";
+import { extend } from "./queries.js";
 import type { Session } from "./session.js";
-import { now } from "./time.js";
-import type { Lease } from "./types.js";
+import { now, toMs } from "./time.js";
+import type { Lease, LockOptions, Mode, QueryOptions } from "./types.js";
+import { checkOptions } from "./validate.js";
 
-/** The first renewal comes early, as only then does the server report a loss unasked. */
-const FIRST_RENEWAL_MS = 100;
-/** Leases that are due this close together share a request. */
-const SLOT_MS = 10;
-/** Timers may stand still during a suspend, so a lease reads the clock at least this often. */
-const LONGEST_NAP_MS = 1000;
+const TOO_LATE = "it could not be renewed in time";
+const HELD_TOO_LONG = "it has reached its max_hold";
+const STUCK = "the event loop stood still for longer than the ttl";
+const RELEASED = "it was released";
+const DETACHED = "it was detached";
 
-export class RenewedLease implements Lease {
+/** What a lease was asked for with. An adopted lease knows none of it. */
+export type Terms = Pick<LockOptions, "ttlMs" | "maxHoldMs" | "mode" | "releaseOnExit">;
+
+export class RenewedLease implements Lease, Kept {
   readonly name: string;
   readonly token: bigint;
   /** A secret, which logging a lease must not show. */
   readonly #id: string;
   readonly #session: Session;
+  readonly #terms: Terms;
+  readonly #limit: HoldLimit;
   #deadline: number;
-  /** Infinity while a renewal is on its way. */
-  #renewAt = Infinity;
-  #timer: NodeJS.Timeout | undefined;
+  /** As asked for, or else the most that the server has confirmed. */
+  #ttlMs: number;
+  /** When it was last found to be held, which the keeper does several times in a ttl. */
+  #lastSeen = now();
   /** Why it ended. Set once and for good. */
   #ending: string | undefined;
   /** Made when first asked for, as it costs more than the rest of a lease. */
   #controller: AbortController | undefined;
   #release: Promise<void> | undefined;
 
-  constructor(session: Session, grant: Grant, deadline: number, arrived: number) {
+  constructor(session: Session, grant: Grant, deadline: number, terms: Terms) {
+    const confirmedMs = toMs(grant.expiresIn);
     this.name = grant.name;
     this.token = BigInt(grant.fencingToken);
     this.#id = grant.id;
     this.#session = session;
+    this.#terms = terms;
+    this.#limit = new HoldLimit(deadline - confirmedMs, terms.maxHoldMs);
     this.#deadline = deadline;
-    session.renewer.add(grant.id, this);
-    this.plan(deadline, arrived + Math.min(FIRST_RENEWAL_MS, (deadline - arrived) / 3));
+    this.#ttlMs = terms.ttlMs ?? confirmedMs;
     if (session.closing.aborted) this.lose(CLOSED_UNDER);
+    else session.keeper.hold(grant.id, this);
   }
 
   /** The id with which to re-enter a lease that is held. */
-  static idOf(lease: Lease): string {
+  static idToEnter(lease: Lease, mode: Mode): string {
     if (!(lease instanceof RenewedLease)) throw new InvalidError("within must be a lease");
     lease.check();
+    if (lease.#terms.mode === "shared" && mode !== "shared") {
+      throw new InvalidError('a shared lease can be re-entered only with mode "shared": an upgrade waits for itself');
+    }
     return lease.#id;
+  }
+
+  get deadline(): number {
+    return this.#deadline;
+  }
+
+  get ttlMs(): number {
+    return this.#ttlMs;
+  }
+
+  get limit(): number {
+    return this.#limit.end;
   }
 
   get signal(): AbortSignal {
@@ -53,7 +80,12 @@ export class RenewedLease implements Lease {
   }
 
   isHeld(): boolean {
-    return this.#isHeldAt(now());
+    // Renewals and losses may have come while the event loop was blocked.
+    if (this.#ending === undefined) this.#session.link.catchUp();
+    const time = now();
+    if (time >= this.#deadline) this.lose(TOO_LATE);
+    else this.#lastSeen = time;
+    return this.#ending === undefined;
   }
 
   check(): void {
@@ -61,16 +93,12 @@ export class RenewedLease implements Lease {
   }
 
   release(): Promise<void> {
-    if (this.#release) return this.#release;
+    // This comes first, as a loss that it finds calls the signal's listeners, which may release.
     const wasHeld = this.isHeld();
-    // A listener of the signal may have called this meanwhile.
-    this.#release ??= this.#session
-      .release({ leaseId: this.#id, waiveMinHold: false }, this.#deadline)
-      .then((hadEnded) => {
-        if (!wasHeld) throw this.#loss();
-        if (hadEnded) throw this.#loss(TAKEN_AWAY);
-      });
-    this.lose("it was released");
+    if (this.#release) return this.#release;
+    this.#release = wasHeld ? this.#releaseHeld() : this.#releaseLost();
+    this.#session.keeper.drop(this.#id);
+    this.#end(RELEASED);
     return this.#release;
   }
 
@@ -78,45 +106,73 @@ export class RenewedLease implements Lease {
     return this.release();
   }
 
+  async detach(options: QueryOptions = {}): Promise<string> {
+    checkOptions(options, ["waitMs", "signal"]);
+    if (this.#terms.releaseOnExit) {
+      throw new InvalidError("a lease with releaseOnExit cannot be detached, as it ends with this process");
+    }
+    this.check();
+    try {
+      await extend(this.#session, this.#id, options);
+    } catch (error) {
+      if (error instanceof LeaseLostError) this.lose(TAKEN_AWAY);
+      this.check();
+      throw error;
+    }
+    this.check();
+    this.#release = Promise.resolve();
+    this.#session.keeper.drop(this.#id);
+    this.#end(DETACHED);
+    return this.#id;
+  }
+
   /** A renewal that comes after the deadline changes nothing: the work may have been stopped. */
-  plan(until: number, renewAt: number): void {
-    const time = now();
-    if (!this.#isHeldAt(time)) return;
+  confirm(asked: number, until: number, arrived: number): void {
+    if (arrived >= this.#deadline) return;
+    this.#limit.noteRenewal(asked, until, this.#deadline);
     this.#deadline = Math.max(this.#deadline, until);
-    this.#renewAt = renewAt - (renewAt % SLOT_MS);
-    this.#nap(time);
+    if (this.#terms.ttlMs === undefined) this.#ttlMs = Math.max(this.#ttlMs, until - arrived);
   }
 
   lose(why: string): void {
     if (this.#ending !== undefined) return;
+    const { keeper, closing } = this.#session;
+    const cause = now() < this.#deadline ? why : this.#whyOverdue();
+    if (cause === HELD_TOO_LONG || closing.aborted) keeper.drop(this.#id);
+    else keeper.markStopping(this.#id, this);
+    this.#logLoss(cause);
+    this.#end(cause);
+  }
+
+  #whyOverdue(): string {
+    if (this.#limit.explains(this.#deadline)) return HELD_TOO_LONG;
+    return now() - this.#lastSeen > this.#ttlMs ? STUCK : TOO_LATE;
+  }
+
+  async #releaseHeld(): Promise<void> {
+    const hadEnded = await this.#session.release(this.#id, now() + this.#ttlMs);
+    if (!hadEnded) return;
+    this.#logLoss(TAKEN_AWAY);
+    throw this.#loss(TAKEN_AWAY);
+  }
+
+  /** The release frees a lock that is revoked or stopping, but its answer can tell the caller nothing. */
+  #releaseLost(): Promise<void> {
+    void this.#session.release(this.#id, now() + this.#ttlMs);
+    return Promise.reject(this.#loss());
+  }
+
+  #end(why: string): void {
+    if (this.#ending !== undefined) return;
     this.#ending = why;
-    clearTimeout(this.#timer);
-    this.#session.renewer.remove(this.#id);
     this.#controller?.abort(this.#loss());
   }
 
-  #isHeldAt(time: number): boolean {
-    if (time >= this.#deadline) this.lose("it could not be renewed in time");
-    return this.#ending === undefined;
+  #logLoss(why: string): void {
+    warn("LOCKSIDE_LEASE_LOST", `the lease of ${quoted(this.name)} with token ${String(this.token)} is lost: ${why}`);
   }
 
   #loss(why = this.#ending): LeaseLostError {
-    return new LeaseLostError(`the lease of ${JSON.stringify(this.name)} is lost: ${String(why)}`);
+    return new LeaseLostError(`the lease of ${quoted(this.name)} is lost: ${String(why)}`);
   }
-
-  #nap(time: number): void {
-    clearTimeout(this.#timer);
-    const delay = Math.min(this.#deadline - time, this.#renewAt - time, LONGEST_NAP_MS);
-    this.#timer = setTimeout(RenewedLease.#tick, Math.max(1, Math.ceil(delay)), this);
-  }
-
-  static readonly #tick = (lease: RenewedLease): void => {
-    const time = now();
-    if (!lease.#isHeldAt(time)) return;
-    if (time >= lease.#renewAt) {
-      lease.#renewAt = Infinity;
-      lease.#session.renewer.ask(lease.#id);
-    }
-    lease.#nap(time);
-  };
 }

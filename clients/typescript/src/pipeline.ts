@@ -1,5 +1,5 @@
-import { type Connection, ITEMS_PER_MESSAGE, method, type Stream } from "./connection.js";
-import { closed, fromFailure, mayHaveActed, noAnswer } from "./failures.js";
+import { type Connection, method, type Stream } from "./connection.js";
+import { closed, CODE, fromFailure, mayHaveActed, noAnswer } from "./failures.js";
 import type { AcquireRequest, Lease, ReleaseRequest } from "./gen/lockside/v1/lock.js";
 import {
   type PipelineCall,
@@ -8,11 +8,12 @@ import {
   PipelineResponse,
 } from "./gen/lockside/v1/pipeline.js";
 import { Table } from "./table.js";
+import { ITEMS_PER_MESSAGE } from "./thread/messages.js";
+import { timers } from "./timers.js";
 
 const PIPELINE = method("PipelineService/Pipeline", PipelineRequest, PipelineResponse);
 /** At up to three bytes for each, a message stays well under the server's 4 MB. */
 const BATCH_CHARACTERS = 512 * 1024;
-const CANCELLED = 1;
 
 /** The outcome of one try. */
 export interface Answer {
@@ -96,7 +97,7 @@ export class Pipeline {
   #flushSoon(): void {
     if (this.#willFlush) return;
     this.#willFlush = true;
-    setImmediate(() => {
+    timers.setImmediate(() => {
       this.#willFlush = false;
       if (this.#stream && this.#isOpen) this.#flush(this.#stream);
       else if (this.#unsent.size > 0) this.#stream ??= this.#open();
@@ -112,7 +113,8 @@ export class Pipeline {
       characters += call.characters;
       if (calls.push(call.message) === ITEMS_PER_MESSAGE || characters > BATCH_CHARACTERS) {
         stream.send({ calls });
-        [calls, characters] = [[], 0];
+        calls = [];
+        characters = 0;
       }
     }
     if (calls.length > 0) stream.send({ calls });
@@ -142,7 +144,9 @@ export class Pipeline {
     if (!this.#isOpen || this.#isClosed) {
       for (const call of this.#unsent.drain()) call.resolve({ error });
     }
-    [this.#stream, this.#isOpen, this.#cancels] = [undefined, false, []];
+    this.#stream = undefined;
+    this.#isOpen = false;
+    this.#cancels = [];
     this.#flushSoon();
   }
 }
@@ -151,7 +155,7 @@ function answerOf({ acquire, release, failure }: PipelineReply): Answer {
   if (failure) {
     const error = fromFailure(failure);
     // CANCELLED answers our own cancel, after which the server gives back what it had taken.
-    return { error, unsure: failure.code !== CANCELLED && mayHaveActed(error) };
+    return { error, unsure: failure.code !== CODE.CANCELLED && mayHaveActed(error) };
   }
   return acquire?.lease ? { grants: [acquire.lease] } : { released: release?.released ?? false };
 }

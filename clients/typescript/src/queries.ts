@@ -1,19 +1,21 @@
-// Inspect, List and Revoke.
+// The unary calls that are repeated through an outage: Inspect, List, Revoke and Extend.
 
-import { ITEMS_PER_MESSAGE, type Method, method } from "./connection.js";
+import { type Method, method } from "./connection.js";
 import { InvalidError } from "./errors.js";
 import { closed, isPassing, noAnswer } from "./failures.js";
 import * as wire from "./gen/lockside/v1/lock.js";
 import { race, sleepUntil } from "./race.js";
 import type { Session } from "./session.js";
 import { lockOf } from "./state.js";
-import { FIRST_BACKOFF_MS, nextBackoff, now } from "./time.js";
+import { ITEMS_PER_MESSAGE } from "./thread/messages.js";
+import { deadlineOf, FIRST_BACKOFF_MS, nextBackoff, now } from "./time.js";
 import type { LockState, QueryOptions } from "./types.js";
 import { checkFlag, checkOptions, checkText } from "./validate.js";
 
 const INSPECT = method("LockService/Inspect", wire.InspectRequest, wire.InspectResponse);
 const LIST = method("LockService/List", wire.ListRequest, wire.ListResponse);
 const REVOKE = method("LockService/Revoke", wire.RevokeRequest, wire.RevokeResponse);
+const EXTEND = method("LockService/Extend", wire.ExtendRequest, wire.ExtendResponse);
 const PATIENCE_MS = 5000;
 /** The last try may be answered this long after the wait. */
 const GRACE_MS = 1000;
@@ -21,9 +23,9 @@ const GRACE_MS = 1000;
 export async function inspect(session: Session, name: string, options: QueryOptions): Promise<LockState> {
   checkText("the name", name);
   checkOptions(options, ["waitMs", "signal"]);
-  const { lock } = await repeat(session, INSPECT, { name, allowIncomplete: false }, options);
-  if (!lock) throw noAnswer();
-  return lockOf(lock);
+  const { response } = await repeat(session, INSPECT, { name, allowIncomplete: false }, options);
+  if (!response.lock) throw noAnswer();
+  return lockOf(response.lock);
 }
 
 export async function* list(session: Session, prefix: string, options: QueryOptions): AsyncGenerator<LockState, void> {
@@ -32,7 +34,7 @@ export async function* list(session: Session, prefix: string, options: QueryOpti
   const request = { prefix, pageSize: ITEMS_PER_MESSAGE, allowIncomplete: false, contendedOnly: false };
   let pageToken = "";
   do {
-    const page = await repeat(session, LIST, { ...request, pageToken }, options);
+    const { response: page } = await repeat(session, LIST, { ...request, pageToken }, options);
     yield* page.locks.map(lockOf);
     pageToken = page.nextPageToken;
   } while (pageToken);
@@ -50,24 +52,41 @@ export async function revoke(
   if (typeof token !== "bigint" || !Number.isSafeInteger(Number(token))) {
     throw new InvalidError("the token must be a bigint below 2^53");
   }
-  const request = { name, fencingToken: Number(token), force: options.force ?? false };
-  return (await repeat(session, REVOKE, request, options)).revoked;
+  const request = { name, fencingToken: String(token), force: options.force ?? false };
+  return (await repeat(session, REVOKE, request, options)).response.revoked;
 }
 
-/** Repeats a call while it fails for a passing reason. */
+/** Renews a lease by the ttl of its grant. */
+export async function extend(
+  session: Session,
+  leaseId: string,
+  options: QueryOptions,
+): Promise<{ grant: wire.Lease; deadline: number }> {
+  const { response, asked } = await repeat(session, EXTEND, { leaseId, ttl: undefined }, options);
+  if (!response.lease) throw noAnswer();
+  const arrived = now();
+  const deadline = deadlineOf(response.lease, asked, arrived);
+  if (deadline <= arrived) throw noAnswer();
+  return { grant: response.lease, deadline };
+}
+
+/** Repeats a call while it fails for a passing reason. `asked` is when the try that succeeded began. */
 async function repeat<Request, Response>(
-  { connection, closing }: Session,
+  { connection, closing, link }: Session,
   called: Method<Request, Response>,
   request: Request,
   { waitMs = PATIENCE_MS, signal }: QueryOptions,
-): Promise<Response> {
+): Promise<{ response: Response; asked: number }> {
   const end = now() + waitMs;
+  if (!link.hasStarted) await link.start(signal, closing);
+  const lastAnswer = Math.max(end, now()) + GRACE_MS;
   for (let backoff = FIRST_BACKOFF_MS; ; backoff = nextBackoff(backoff)) {
     signal?.throwIfAborted();
     if (closing.aborted) throw closed();
+    const asked = now();
     const call = connection.unary(called, request);
-    const outcome = await race(call.outcome, end + GRACE_MS, signal, closing);
-    if (outcome && !outcome.error) return outcome.response;
+    const outcome = await race(call.outcome, lastAnswer, signal, closing);
+    if (outcome && !outcome.error) return { response: outcome.response, asked };
     call.cancel();
     signal?.throwIfAborted();
     const error = outcome?.error ?? noAnswer();

@@ -1,9 +1,10 @@
 import { Connection } from "./connection.js";
-import { isPassing } from "./failures.js";
+import { hasReason, isPassing } from "./failures.js";
 import type { ReleaseRequest } from "./gen/lockside/v1/lock.js";
+import { Keeper } from "./keeper.js";
+import { Link } from "./link.js";
 import { type Answer, Pipeline } from "./pipeline.js";
 import { race, sleepUntil } from "./race.js";
-import { Renewer } from "./renewer.js";
 import type { Settings } from "./settings.js";
 import { FIRST_BACKOFF_MS, nextBackoff, now } from "./time.js";
 
@@ -16,10 +17,11 @@ const MOST_TASKS = 100_000;
 
 /** What a client's calls and leases share, and the work that goes on after its caller has left. */
 export class Session {
+  readonly settings: Settings;
+  readonly link: Link;
   readonly connection: Connection;
   readonly pipeline: Pipeline;
-  readonly renewer: Renewer;
-  readonly owner: string;
+  readonly keeper: Keeper;
   readonly #closing = new AbortController();
   readonly #disconnected = new AbortController();
   /** Aborts when `close` begins. */
@@ -29,10 +31,21 @@ export class Session {
   #tasks = 0;
 
   constructor(settings: Settings) {
-    this.connection = new Connection(settings);
+    this.settings = settings;
+    this.link = new Link(settings, {
+      call: (news) => {
+        this.connection.hear(news);
+      },
+      leases: (news, arrived) => {
+        this.keeper.hear(news, arrived);
+      },
+      broken: () => {
+        this.connection.endAll();
+      },
+    });
+    this.connection = new Connection(this.link);
     this.pipeline = new Pipeline(this.connection);
-    this.renewer = new Renewer(this.connection);
-    this.owner = settings.owner;
+    this.keeper = new Keeper(this.link);
   }
 
   /** Runs a clean-up that its caller need not wait for. It must not reject. */
@@ -44,14 +57,15 @@ export class Session {
   }
 
   /** Ends a lease at the server, and tells whether the server says that it had ended already. */
-  async release(request: ReleaseRequest, deadline: number): Promise<boolean> {
+  async release(leaseId: string, deadline: number): Promise<boolean> {
+    const request = { leaseId, waiveMinHold: false };
     const patience = now() + RELEASE_PATIENCE_MS;
     const first = this.pipeline.release(request);
     this.#tasks++;
     const answer = await race(first, patience);
     this.#tasks--;
     // Only the first answer tells: a repeat may find the work of an earlier try.
-    if (answer && !isPassing(answer.error)) return answer.released === false;
+    if (answer && !needsRepeat(answer)) return answer.released === false;
     await race(
       this.later(() => this.#keepReleasing(first, request, deadline)),
       patience,
@@ -61,7 +75,7 @@ export class Session {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    this.renewer.close();
+    this.keeper.close();
     // The first turn lets the open calls start their clean-ups.
     const patience = now() + CLOSE_PATIENCE_MS;
     do await sleepUntil(now() + 1);
@@ -73,9 +87,14 @@ export class Session {
 
   async #keepReleasing(first: Promise<Answer>, request: ReleaseRequest, deadline: number): Promise<void> {
     let answer = await first;
-    for (let backoff = FIRST_BACKOFF_MS; isPassing(answer.error) && now() < deadline; backoff = nextBackoff(backoff)) {
+    for (let backoff = FIRST_BACKOFF_MS; needsRepeat(answer) && now() < deadline; backoff = nextBackoff(backoff)) {
       await sleepUntil(now() + backoff, this.disconnected);
       answer = await this.pipeline.release(request);
     }
   }
+}
+
+/** A server that answers REDIS_DOWN keeps the release, and carries it out when Redis is back. */
+function needsRepeat({ error }: Answer): boolean {
+  return isPassing(error) && !hasReason(error, "REDIS_DOWN");
 }

@@ -1,6 +1,8 @@
+import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { basename } from "node:path";
+import { createSecureContext } from "node:tls";
 import { isMainThread, threadId } from "node:worker_threads";
 
 import { InvalidError } from "./errors.js";
@@ -9,6 +11,8 @@ import { checkFlag, checkOptions, checkText } from "./validate.js";
 
 export interface Settings {
   server: string;
+  /** Set if the server's address is `unix:PATH`. */
+  socketPath: string | undefined;
   tls: TlsOptions | undefined;
   token: string | undefined;
   owner: string;
@@ -27,7 +31,30 @@ export function settle(options: ClientOptions): Settings {
   if (typeof tls === "object") checkOptions(tls, ["ca", "cert", "key"]);
   else checkFlag("tls", tls);
   if (token && !/^[ -~]+$/.test(token)) throw new InvalidError("the token must be one line of printable ASCII");
-  return { server, tls: tls === true ? {} : tls || undefined, token, owner };
+  const socketPath = socketPathOf(server);
+  const hasTls = tls !== false && socketPath === undefined;
+  return { server, socketPath, tls: hasTls ? checkedTls(tls === true ? {} : tls) : undefined, token, owner };
+}
+
+function socketPathOf(server: string): string | undefined {
+  if (/^unix:./.test(server)) return server.slice("unix:".length);
+  const port = Number(/^(?:[^\s:/@[\]]+|\[[\da-f:.]+\]):(\d+)$/i.exec(server)?.[1]);
+  if (port > 0 && port < 65536) return undefined;
+  throw new InvalidError(`the server's address must be HOST:PORT or unix:PATH, not ${JSON.stringify(server)}`);
+}
+
+/** A copy, which the client's thread can use without fail. */
+function checkedTls(tls: TlsOptions): TlsOptions {
+  try {
+    const [ca, cert, key] = [tls.ca, tls.cert, tls.key].map((pem) => (pem === undefined ? pem : Buffer.from(pem)));
+    if ((cert === undefined) !== (key === undefined)) throw new Error("give both cert and key, or neither");
+    // Node takes any text as a CA, and then trusts nobody.
+    if (ca !== undefined) new X509Certificate(ca);
+    createSecureContext({ ca, cert, key });
+    return { ca, cert, key };
+  } catch (error) {
+    throw new InvalidError(`the TLS settings are not usable: ${(error as Error).message}`);
+  }
 }
 
 function variable(name: string): string | undefined {

@@ -13,6 +13,7 @@ const STATES = new Map<wire.HolderState, Holder["state"]>([
   [wire.HolderState.HOLDER_STATE_ACTIVE, "active"],
   [wire.HolderState.HOLDER_STATE_REVOKED, "revoked"],
   [wire.HolderState.HOLDER_STATE_LINGERING, "lingering"],
+  [wire.HolderState.HOLDER_STATE_STOPPING, "stopping"],
 ]);
 
 export function holderOf(holder: wire.Holder): Holder {
@@ -21,8 +22,10 @@ export function holderOf(holder: wire.Holder): Holder {
     labels: Object.fromEntries(holder.labels),
     token: BigInt(holder.fencingToken),
     acquired: holder.acquireTime ?? new Date(0),
+    renewed: holder.renewTime ?? new Date(0),
     expires: holder.expireTime ?? new Date(0),
     state: STATES.get(holder.state) ?? "unknown",
+    serverId: holder.serverId,
   };
 }
 

@@ -24,7 +24,10 @@ export class Table<Key, Value> {
 
   set(key: Key, value: Value): void {
     // A copy comes only after more additions than it has entries, so it adds a constant to each.
-    if (++this.#additions > FEWEST_ADDITIONS + this.#map.size) [this.#map, this.#additions] = [new Map(this.#map), 0];
+    if (++this.#additions > FEWEST_ADDITIONS + this.#map.size) {
+      this.#map = new Map(this.#map);
+      this.#additions = 0;
+    }
     this.#map.set(key, value);
   }
 

@@ -5,39 +5,66 @@ import { randomUUID } from "node:crypto";
 import { InvalidError } from "./errors.js";
 import type { AcquireRequest } from "./gen/lockside/v1/lock.js";
 import { RenewedLease } from "./lease.js";
+import type { Settings } from "./settings.js";
 import { WIRE_MODES } from "./state.js";
 import { toDuration } from "./time.js";
 import type { LockOptions } from "./types.js";
 import { checkFlag, checkMs, checkOptions, checkText, LONGEST_TEXT } from "./validate.js";
 
-export const CAMPAIGN_OPTIONS = ["waitMs", "signal", "ttlMs", "minHoldMs", "owner", "labels", "releaseOnExit"] as const;
+export const CAMPAIGN_OPTIONS = [
+  "waitMs",
+  "signal",
+  "ttlMs",
+  "minHoldMs",
+  "maxHoldMs",
+  "owner",
+  "labels",
+  "releaseOnExit",
+] as const;
 const OPTIONS = [...CAMPAIGN_OPTIONS, "mode", "maxHolders", "within"] satisfies (keyof LockOptions)[];
 const NO_LABELS = new Map<string, string>();
 
 /** Each has a fresh secret, which gets the same lease back and so makes a repeat safe. */
-export function requestFor(name: string, options: LockOptions, defaultOwner: string): AcquireRequest {
+export function requestFor(name: string, options: LockOptions, settings: Settings): AcquireRequest {
   checkText("the name", name);
   checkOptions(options, OPTIONS);
-  const { ttlMs, minHoldMs, owner, labels, maxHolders = 0, within, releaseOnExit } = options;
+  const {
+    ttlMs,
+    minHoldMs,
+    maxHoldMs,
+    mode: modeName = "exclusive",
+    owner,
+    labels,
+    maxHolders = 0,
+    within,
+    releaseOnExit,
+  } = options;
   checkMs("ttlMs", ttlMs);
   checkMs("minHoldMs", minHoldMs);
+  checkMs("maxHoldMs", maxHoldMs);
   checkFlag("releaseOnExit", releaseOnExit);
+  if (releaseOnExit && settings.socketPath === undefined) {
+    throw new InvalidError("releaseOnExit needs a Unix socket: the server's address must be unix:PATH");
+  }
   if (owner !== undefined) checkText("owner", owner);
-  const mode = WIRE_MODES.get(options.mode ?? "exclusive");
+  const mode = WIRE_MODES.get(modeName);
   if (mode === undefined) throw new InvalidError('mode must be "exclusive", "shared" or "semaphore"');
   if (!Number.isInteger(maxHolders) || maxHolders < 0) throw new InvalidError("maxHolders must be a whole number");
   const request: AcquireRequest = {
     name,
     ttl: ttlMs === undefined ? undefined : toDuration(ttlMs),
     wait: undefined,
-    owner: owner ?? defaultOwner,
+    owner: owner ?? settings.owner,
     labels: labels === undefined ? NO_LABELS : labelsOf(labels),
     mode,
     maxHolders: Math.min(maxHolders, 2 ** 31 - 1),
     retrySecret: randomUUID(),
     minHold: minHoldMs === undefined ? undefined : toDuration(minHoldMs),
-    parentLeaseId: within === undefined ? "" : RenewedLease.idOf(within),
+    parentLeaseId: within === undefined ? "" : RenewedLease.idToEnter(within, modeName),
     releaseOnExit: releaseOnExit ?? false,
+    renews: true,
+    maxHold: maxHoldMs === undefined || maxHoldMs === Infinity ? undefined : toDuration(maxHoldMs),
+    socketInode: "0",
   };
   if (charactersOf(request) > 3 * LONGEST_TEXT) throw new InvalidError("the labels are far too long");
   return request;

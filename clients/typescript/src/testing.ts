@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 
 import { Client } from "./client.js";
+import { timers } from "./timers.js";
 
 const PATIENCE_MS = 30_000;
 const LOG_CHARACTERS = 16 * 1024;
@@ -30,9 +31,9 @@ export async function startServer(flags: readonly string[] = []): Promise<TestSe
   child.on("error", (error) => (log += `put lockside on PATH or name it in LOCKSIDE_BIN: ${error.message}`));
   const ended = new Promise((resolve) => child.on("close", resolve));
   const orKill = async <T>(awaited: Promise<T>): Promise<T> => {
-    const timer = setTimeout(() => child.kill("SIGKILL"), PATIENCE_MS);
+    const timer = timers.setTimeout(() => child.kill("SIGKILL"), PATIENCE_MS);
     const result = await awaited;
-    clearTimeout(timer);
+    timers.clearTimeout(timer);
     return result;
   };
   const ready = new Promise<string>((resolve) => {

@@ -2,6 +2,8 @@ import { uptime } from "node:os";
 import { performance } from "node:perf_hooks";
 
 import type { Duration } from "./gen/google/protobuf/duration.js";
+import type { Lease as Grant } from "./gen/lockside/v1/lock.js";
+import { timers } from "./timers.js";
 
 export const FIRST_BACKOFF_MS = 20;
 export const LONGEST_BACKOFF_MS = 250;
@@ -37,12 +39,25 @@ export function at(time: number, callback: () => void): () => void {
   let timer: NodeJS.Timeout;
   const arm = (): void => {
     const left = Math.max(0, Math.ceil(time - now()));
-    timer = left > LONGEST_DELAY_MS ? setTimeout(arm, LONGEST_DELAY_MS) : setTimeout(callback, left);
+    timer = left > LONGEST_DELAY_MS ? timers.setTimeout(arm, LONGEST_DELAY_MS) : timers.setTimeout(callback, left);
   };
   arm();
   return () => {
-    clearTimeout(timer);
+    timers.clearTimeout(timer);
   };
+}
+
+/** The end of a lease on this process's clock, however late the message was. */
+export function deadlineOf(grant: Grant, asked: number, arrived: number): number {
+  // Over a wait of days, the server's clock can gain seconds on this one.
+  return asked + Math.min(toMs(grant.elapsed), arrived - asked) + toMs(grant.expiresIn);
+}
+
+/** How often to give a sign of life that counts for one ttl. */
+export function paceOf(ttlMs: number): number {
+  const SLOWEST_MS = 1000;
+  const FASTEST_MS = 30;
+  return Math.max(FASTEST_MS, Math.min(SLOWEST_MS, ttlMs / 3));
 }
 
 export function nextBackoff(backoff: number): number {

@@ -31,18 +31,23 @@ export interface LockOptions {
   ttlMs?: number | undefined;
   /** Keeps the lock taken for this long after the grant, even once it is released. */
   minHoldMs?: number | undefined;
+  /** The lease is lost this long after its grant, even if the work goes on. Without it, there is no limit. */
+  maxHoldMs?: number | undefined;
   /** Exclusive unless set. */
   mode?: Mode | undefined;
   /** The number of permits of a semaphore. */
   maxHolders?: number | undefined;
-  /** Re-enters the exclusive lock that this lease holds. The lock is free when both have ended. */
+  /**
+   * Re-enters the lock that this lease holds: an exclusive lease as exclusive or shared, and a shared one as shared.
+   * The lock is free when both have ended.
+   */
   within?: Lease | undefined;
   /** What others see as the holder. */
   owner?: string | undefined;
   /** More that others see, such as an address. */
   labels?: Readonly<Record<string, string>> | undefined;
   /**
-   * Has the server release the lease as soon as this process has ended. It needs a Unix socket on Linux.
+   * Has the server release the lease as soon as this process has ended. It needs the server's own Unix socket on Linux.
    * Mind that a dead holder's last write may still be on its way.
    */
   releaseOnExit?: boolean | undefined;
@@ -67,10 +72,10 @@ export interface Held extends AsyncDisposable {
   check(): void;
   /**
    * Gives the lock up, and rejects with a `LeaseLostError` if the lease did not last until now. Call it
-   * after a loss too: a revoked lock stays taken until then. Further calls give the same outcome.
+   * after a loss too: the lock stays taken until then. Further calls give the same outcome.
    *
    * It waits for the server for at most 2 s, and then goes on in the background. That is no error, as a
-   * release that does not get through only delays the next holder.
+   * release that does not get through only delays the next holder. After a loss it does not wait at all.
    */
   release(): Promise<void>;
 }
@@ -80,6 +85,12 @@ export interface Lease extends Held {
   readonly name: string;
   /** The fencing token: greater than that of every earlier grant of this lock. */
   readonly token: bigint;
+  /**
+   * Hands the lease on: renews it once, stops renewing it without releasing it, and gives the secret text that
+   * `Client.adopt` takes. The lease runs out unless it is adopted in time, so give it a ttl that covers the way.
+   * Afterwards `isHeld()` is false here and `release()` does nothing. If the server is unavailable, nothing changes.
+   */
+  detach(options?: QueryOptions): Promise<string>;
 }
 
 /** The locks of one `lockAll`. */
@@ -94,9 +105,16 @@ export interface Holder {
   labels: Record<string, string>;
   token: bigint;
   acquired: Date;
+  /** When it was granted or last renewed. */
+  renewed: Date;
   expires: Date;
-  /** A revoked holder has been told to stop. A lingering one has ended, but its `minHoldMs` has not. */
-  state: "active" | "revoked" | "lingering" | "unknown";
+  /**
+   * A revoked holder has been told to stop. A lingering one has ended, but its `minHoldMs` has not. A stopping one
+   * has lost its lease, but says that its work is still running.
+   */
+  state: "active" | "revoked" | "lingering" | "stopping" | "unknown";
+  /** The server that last confirmed the lease, as `lockside status` shows it. */
+  serverId: string;
 }
 
 /** One call in a lock's queue. */

@@ -9,6 +9,7 @@ import { onAbort } from "./race.js";
 import type { Session } from "./session.js";
 import { lockOf } from "./state.js";
 import { now, RETRY_MS } from "./time.js";
+import { timers } from "./timers.js";
 import type { LockState, Leader, Observation, Sighting } from "./types.js";
 import { checkOptions, checkText } from "./validate.js";
 
@@ -24,6 +25,7 @@ export async function* watch(session: Session, name: string, options: WatchOptio
   checkText("the name", name);
   checkOptions(options, ["signal"]);
   const { signal } = options;
+  if (!session.link.hasStarted) await session.link.start(signal, session.closing);
   if (signal?.aborted) return;
   if (session.closing.aborted) throw closed();
   const watcher = new Watcher(session, name);
@@ -88,7 +90,7 @@ class Watcher {
 
   stop(failure: Error): void {
     this.#failure ??= failure;
-    clearTimeout(this.#timer);
+    timers.clearTimeout(this.#timer);
     this.#stream?.cancel();
     this.#wake?.();
   }
@@ -101,7 +103,7 @@ class Watcher {
       this.#publish({ known: false });
       this.#stream?.cancel();
     };
-    const silence = (this.#timer = setTimeout(giveUp, LONGEST_SILENCE_MS));
+    const silence = (this.#timer = timers.setTimeout(giveUp, LONGEST_SILENCE_MS));
     const received = ({ lock, progress }: WatchResponse): void => {
       // The timer misses a suspend, and may come second after a blocked event loop.
       if (this.#failure || now() - heard > LONGEST_SILENCE_MS) {
@@ -114,13 +116,13 @@ class Watcher {
       else if (progress !== Progress.PROGRESS_CURRENT) this.#publish({ known: false });
     };
     const ended = (error: Error): void => {
-      clearTimeout(silence);
+      timers.clearTimeout(silence);
       if (this.#failure || !isPassing(error)) {
         this.stop(error);
         return;
       }
       this.#publish({ known: false });
-      this.#timer = setTimeout(() => {
+      this.#timer = timers.setTimeout(() => {
         this.#follow();
       }, RETRY_MS);
     };

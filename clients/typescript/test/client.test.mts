@@ -1,34 +1,20 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { getEventListeners, once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { getEventListeners } from "node:events";
 import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { setImmediate, setTimeout } from "node:timers/promises";
-import { inspect, isDeepStrictEqual, promisify } from "node:util";
+import { setTimeout } from "node:timers/promises";
+import { inspect, isDeepStrictEqual } from "node:util";
 
-import { Client, InvalidError, LeaseLostError, LockHeldError, type LockOptions, UnavailableError } from "lockside";
+import { Client, InvalidError, LeaseLostError, LockHeldError, type LockOptions } from "lockside";
 import { startServer } from "lockside/testing";
+
+import { aborted, eventually, long, looksAt, runNode } from "./support.mjs";
 
 const { client, address, stop } = await startServer();
 after(stop);
 
-/** Longer than any test, so that only a release frees the lock. */
-const long = { ttlMs: 3_600_000 };
-
-async function eventually(holds: () => Promise<boolean>) {
-  for (const until = Date.now() + 30_000; !(await holds());) {
-    assert.ok(Date.now() < until, `never saw ${holds.toString()}`);
-    await setTimeout(10);
-  }
-}
-
-const isFree = (name: string) => eventually(async () => (await client.inspect(name)).holders.length === 0);
-const hasWaiters = (name: string, count: number) =>
-  eventually(async () => (await client.inspect(name)).waiterCount === count);
-const aborted = async (signal: AbortSignal) => signal.aborted || once(signal, "abort");
+const { isFree, hasWaiters } = looksAt(client);
 
 test("await using releases at the end of the block, also on an error", async () => {
   const mine = new Error("mine");
@@ -78,16 +64,41 @@ test("withLock passes the work's error on, as the cause if the lease was lost", 
   await isFree("fails");
 });
 
-test("the check is exact after the event loop was blocked", async () => {
-  const lease = await client.lock("blocked", { ttlMs: 1000 });
-  const { signal } = lease;
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
-  assert.equal(lease.isHeld(), false);
-  assert.ok(signal.aborted);
-  assert.throws(() => {
-    lease.check();
-  }, LeaseLostError);
-  await assert.rejects(lease.release(), LeaseLostError);
+test("withLock refuses a generator, whose body would run without the lock", async () => {
+  function* rows() {
+    yield 1;
+  }
+  async function* pages() {
+    yield await Promise.resolve(1);
+  }
+  for (const work of [rows, pages, () => rows()]) {
+    await assert.rejects(client.withLock<unknown>("generator", long, work), {
+      name: "InvalidError",
+      message: /generator/,
+    });
+  }
+  await isFree("generator");
+});
+
+test("a reader re-enters past a waiting writer, and an upgrade is refused", async () => {
+  const reader = await client.lock("reenter", { ...long, mode: "shared" });
+  const writing = client.lock("reenter", long);
+  await hasWaiters("reenter", 1);
+  const again = await client.lock("reenter", { mode: "shared", within: reader, waitMs: 20_000 });
+  assert.equal(again.token, reader.token);
+  await assert.rejects(client.lock("reenter", { within: reader }), { name: "InvalidError", message: /upgrade/ });
+  await Promise.all([again.release(), reader.release()]);
+  await using writer = await writing;
+  await using reading = await client.lock("reenter", { mode: "shared", within: writer, waitMs: 20_000 });
+  assert.equal(reading.token, writer.token);
+});
+
+test("a holder shows its server and its last renewal", async () => {
+  await using _lease = await client.lock("renewed");
+  await eventually(async () => {
+    const [holder] = (await client.inspect("renewed")).holders;
+    return holder !== undefined && holder.serverId !== "" && holder.renewed > holder.acquired;
+  });
 });
 
 test("setting the wall clock loses no lease", async (t) => {
@@ -107,7 +118,7 @@ test("a suspend counts against a lease", { skip: process.platform !== "linux" },
       console.log(lease.isHeld());
       return client.close();
     });`;
-  assert.equal(await runNode(script), "false\n");
+  assert.equal((await runNode(script, address)).stdout, "false\n");
 });
 
 test("one signal aborts many waits with its reason, and spares a held lock", async () => {
@@ -123,18 +134,6 @@ test("one signal aborts many waits with its reason, and spares a held lock", asy
   assert.ok(lease.isHeld());
   await assert.rejects(client.lock("free", { signal, minHoldMs: 60_000 }), (reason) => reason === "enough");
   await isFree("free");
-});
-
-test("a grant that its caller never got does not keep the lock for its minHoldMs", async () => {
-  await client.withLock("job", () => undefined);
-  const controller = new AbortController();
-  const taking = client.lock("job", { ...long, minHoldMs: long.ttlMs, signal: controller.signal });
-  // The request leaves in this turn of the event loop, and its answer cannot be read before the abort.
-  await setImmediate();
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
-  controller.abort();
-  await assert.rejects(taking, { name: "AbortError" });
-  await isFree("job");
 });
 
 test("a wait beyond the range of setTimeout goes on", async () => {
@@ -179,6 +178,9 @@ test("bad arguments are invalid, and name the cause", async () => {
     [{ waitMs: -1 }, /waitMs/],
     [{ ttlMs: "5" }, /ttlMs/],
     [{ ttlMs: Infinity }, /ttl/],
+    [{ maxHoldMs: -1 }, /maxHoldMs/],
+    [{ maxHoldMs: 0 }, /max_hold/],
+    [{ releaseOnExit: true }, /unix:PATH/],
     [{ mode: "read" }, /mode/],
     [{ mode: "semaphore", maxHolders: 1.5 }, /maxHolders/],
     [{ mode: "semaphore", maxHolders: 2 ** 40 }, /max_holders/],
@@ -192,6 +194,8 @@ test("bad arguments are invalid, and name the cause", async () => {
     await assert.rejects(client.lock("bad", options as LockOptions), { name: "InvalidError", message });
   }
   await assert.rejects(client.lock(42 as never), InvalidError);
+  await assert.rejects(client.adopt(42 as never), InvalidError);
+  await assert.rejects(client.adopt("not a handle"), InvalidError);
   await assert.rejects(client.lockAll("ab" as never), InvalidError);
   await assert.rejects(client.revoke("bad", 2n ** 64n), InvalidError);
   await assert.rejects(client.campaign("bad", "me", { mode: "shared" } as never), InvalidError);
@@ -230,25 +234,6 @@ test("close ends calls and leases, but releases nothing", async () => {
   await assert.rejects(lease.release(), LeaseLostError);
   await hasWaiters("closed", 0);
   assert.equal((await client.inspect("closed")).holders.length, 1);
-});
-
-async function runNode(script: string, server = address) {
-  const options = { env: { LOCKSIDE_SERVER: server }, cwd: import.meta.dirname, timeout: 30_000 };
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, ["-e", script], options);
-  assert.equal(stderr, "");
-  return stdout;
-}
-
-test("a program ends once its client is closed, with or without a server", async (t) => {
-  const folder = await mkdtemp(join(tmpdir(), "lockside-"));
-  t.after(() => rm(folder, { recursive: true }));
-  const script = (waitMs: number) => `
-    const client = new (require("lockside").Client)();
-    client.watch("ends").next().catch(() => {});
-    client.withLock("ends", { waitMs: ${String(waitMs)} }, () => "done")
-      .catch((error) => error.name).then(console.log).then(() => client.close());`;
-  assert.equal(await runNode(script(Infinity)), "done\n");
-  assert.equal(await runNode(script(0), `unix:${folder}/none`), `${UnavailableError.name}\n`);
 });
 
 test("import and require give the same classes", () => {

@@ -23,6 +23,7 @@ export enum HolderState {
   HOLDER_STATE_ACTIVE = 1,
   HOLDER_STATE_REVOKED = 2,
   HOLDER_STATE_LINGERING = 3,
+  HOLDER_STATE_STOPPING = 4,
   UNRECOGNIZED = -1,
 }
 
@@ -36,7 +37,7 @@ export enum Progress {
 export interface Lease {
   id: string;
   name: string;
-  fencingToken: number;
+  fencingToken: string;
   expiresIn: Duration | undefined;
   elapsed: Duration | undefined;
 }
@@ -44,10 +45,12 @@ export interface Lease {
 export interface Holder {
   owner: string;
   labels: Map<string, string>;
-  fencingToken: number;
+  fencingToken: string;
   acquireTime: Date | undefined;
   expireTime: Date | undefined;
   state: HolderState;
+  serverId: string;
+  renewTime: Date | undefined;
 }
 
 export interface Holder_LabelsEntry {
@@ -82,6 +85,9 @@ export interface AcquireRequest {
   minHold: Duration | undefined;
   parentLeaseId: string;
   releaseOnExit: boolean;
+  renews: boolean;
+  maxHold: Duration | undefined;
+  socketInode: string;
 }
 
 export interface AcquireRequest_LabelsEntry {
@@ -111,6 +117,15 @@ export interface ReleaseResponse {
   released: boolean;
 }
 
+export interface WithdrawRequest {
+  name: string;
+  retrySecret: string;
+  parentLeaseId: string;
+}
+
+export interface WithdrawResponse {
+}
+
 export interface ExtendRequest {
   leaseId: string;
   ttl: Duration | undefined;
@@ -123,6 +138,7 @@ export interface ExtendResponse {
 export interface HeartbeatRequest {
   leaseIds: string[];
   sequence: number;
+  stoppingLeaseIds: string[];
 }
 
 export interface HeartbeatResponse {
@@ -175,7 +191,7 @@ export interface WatchResponse {
 
 export interface RevokeRequest {
   name: string;
-  fencingToken: number;
+  fencingToken: string;
   force: boolean;
 }
 
@@ -195,7 +211,7 @@ export interface GetInfoResponse {
 }
 
 function createBaseLease(): Lease {
-  return { id: "", name: "", fencingToken: 0, expiresIn: undefined, elapsed: undefined };
+  return { id: "", name: "", fencingToken: "0", expiresIn: undefined, elapsed: undefined };
 }
 
 export const Lease: MessageFns<Lease> = {
@@ -206,7 +222,7 @@ export const Lease: MessageFns<Lease> = {
     if (message.name !== "") {
       writer.uint32(18).string(message.name);
     }
-    if (message.fencingToken !== 0) {
+    if (message.fencingToken !== "0") {
       writer.uint32(24).int64(message.fencingToken);
     }
     if (message.expiresIn !== undefined) {
@@ -252,7 +268,7 @@ export const Lease: MessageFns<Lease> = {
               break;
             }
 
-            message.fencingToken = longToNumber(reader.int64());
+            message.fencingToken = reader.int64().toString();
             continue;
           }
           case 4: {
@@ -285,7 +301,16 @@ export const Lease: MessageFns<Lease> = {
 };
 
 function createBaseHolder(): Holder {
-  return { owner: "", labels: new Map(), fencingToken: 0, acquireTime: undefined, expireTime: undefined, state: 0 };
+  return {
+    owner: "",
+    labels: new Map(),
+    fencingToken: "0",
+    acquireTime: undefined,
+    expireTime: undefined,
+    state: 0,
+    serverId: "",
+    renewTime: undefined,
+  };
 }
 
 export const Holder: MessageFns<Holder> = {
@@ -296,7 +321,7 @@ export const Holder: MessageFns<Holder> = {
     message.labels.forEach((value, key) => {
       Holder_LabelsEntry.encode({ key: key as any, value }, writer.uint32(18).fork()).join();
     });
-    if (message.fencingToken !== 0) {
+    if (message.fencingToken !== "0") {
       writer.uint32(24).int64(message.fencingToken);
     }
     if (message.acquireTime !== undefined) {
@@ -307,6 +332,12 @@ export const Holder: MessageFns<Holder> = {
     }
     if (message.state !== 0) {
       writer.uint32(48).int32(message.state);
+    }
+    if (message.serverId !== "") {
+      writer.uint32(58).string(message.serverId);
+    }
+    if (message.renewTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.renewTime), writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -348,7 +379,7 @@ export const Holder: MessageFns<Holder> = {
               break;
             }
 
-            message.fencingToken = longToNumber(reader.int64());
+            message.fencingToken = reader.int64().toString();
             continue;
           }
           case 4: {
@@ -373,6 +404,22 @@ export const Holder: MessageFns<Holder> = {
             }
 
             message.state = reader.int32() as any;
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.serverId = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.renewTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -627,6 +674,9 @@ function createBaseAcquireRequest(): AcquireRequest {
     minHold: undefined,
     parentLeaseId: "",
     releaseOnExit: false,
+    renews: false,
+    maxHold: undefined,
+    socketInode: "0",
   };
 }
 
@@ -664,6 +714,15 @@ export const AcquireRequest: MessageFns<AcquireRequest> = {
     }
     if (message.releaseOnExit !== false) {
       writer.uint32(88).bool(message.releaseOnExit);
+    }
+    if (message.renews !== false) {
+      writer.uint32(96).bool(message.renews);
+    }
+    if (message.maxHold !== undefined) {
+      Duration.encode(message.maxHold, writer.uint32(106).fork()).join();
+    }
+    if (message.socketInode !== "0") {
+      writer.uint32(112).uint64(message.socketInode);
     }
     return writer;
   },
@@ -770,6 +829,30 @@ export const AcquireRequest: MessageFns<AcquireRequest> = {
             }
 
             message.releaseOnExit = reader.bool();
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.renews = reader.bool();
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.maxHold = Duration.decode(reader, reader.uint32());
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.socketInode = reader.uint64().toString();
             continue;
           }
         }
@@ -1094,6 +1177,109 @@ export const ReleaseResponse: MessageFns<ReleaseResponse> = {
   },
 };
 
+function createBaseWithdrawRequest(): WithdrawRequest {
+  return { name: "", retrySecret: "", parentLeaseId: "" };
+}
+
+export const WithdrawRequest: MessageFns<WithdrawRequest> = {
+  encode(message: WithdrawRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.retrySecret !== "") {
+      writer.uint32(18).string(message.retrySecret);
+    }
+    if (message.parentLeaseId !== "") {
+      writer.uint32(26).string(message.parentLeaseId);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WithdrawRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWithdrawRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.retrySecret = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.parentLeaseId = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseWithdrawResponse(): WithdrawResponse {
+  return {};
+}
+
+export const WithdrawResponse: MessageFns<WithdrawResponse> = {
+  encode(_: WithdrawResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WithdrawResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWithdrawResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 function createBaseExtendRequest(): ExtendRequest {
   return { leaseId: "", ttl: undefined };
 }
@@ -1198,7 +1384,7 @@ export const ExtendResponse: MessageFns<ExtendResponse> = {
 };
 
 function createBaseHeartbeatRequest(): HeartbeatRequest {
-  return { leaseIds: [], sequence: 0 };
+  return { leaseIds: [], sequence: 0, stoppingLeaseIds: [] };
 }
 
 export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
@@ -1208,6 +1394,9 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     }
     if (message.sequence !== 0) {
       writer.uint32(16).int64(message.sequence);
+    }
+    for (const v of message.stoppingLeaseIds) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -1239,6 +1428,14 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
             }
 
             message.sequence = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.stoppingLeaseIds.push(reader.string());
             continue;
           }
         }
@@ -1801,7 +1998,7 @@ export const WatchResponse: MessageFns<WatchResponse> = {
 };
 
 function createBaseRevokeRequest(): RevokeRequest {
-  return { name: "", fencingToken: 0, force: false };
+  return { name: "", fencingToken: "0", force: false };
 }
 
 export const RevokeRequest: MessageFns<RevokeRequest> = {
@@ -1809,7 +2006,7 @@ export const RevokeRequest: MessageFns<RevokeRequest> = {
     if (message.name !== "") {
       writer.uint32(10).string(message.name);
     }
-    if (message.fencingToken !== 0) {
+    if (message.fencingToken !== "0") {
       writer.uint32(16).int64(message.fencingToken);
     }
     if (message.force !== false) {
@@ -1844,7 +2041,7 @@ export const RevokeRequest: MessageFns<RevokeRequest> = {
               break;
             }
 
-            message.fencingToken = longToNumber(reader.int64());
+            message.fencingToken = reader.int64().toString();
             continue;
           }
           case 3: {
