@@ -30,8 +30,9 @@ func (c *Client) AcquireAll(ctx context.Context, names []string, options ...Opti
 
 // Do runs work under a lock, and releases the lock when work returns or panics.
 //
-// The context of work ends with ctx, and when the lease is lost. The lock stays renewed until work has
-// returned. The error is that of work, joined with [ErrLost] if the lease did not last.
+// The context of work ends with ctx, and when the lease is lost. The lock stays taken until work has
+// returned, or until [MaxHold]. The error is that of work, joined with [ErrLost] if the lease did
+// not last.
 func (c *Client) Do(ctx context.Context, name string, work func(context.Context, *Lease) error, options ...Option) (err error) {
 	lease, err := c.Acquire(ctx, name, options...)
 	if err != nil {
@@ -42,7 +43,12 @@ func (c *Client) Do(ctx context.Context, name string, work func(context.Context,
 		return err
 	}
 	inner, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(lease.life, func() { cancel(context.Cause(lease.life)) })
+	stop := context.AfterFunc(lease.life, func() {
+		// After Detach, the work still has to pass the handle on.
+		if why := context.Cause(lease.life); why != errDetached {
+			cancel(why)
+		}
+	})
 	defer func() {
 		stop()
 		cancel(nil)

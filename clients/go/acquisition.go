@@ -16,8 +16,6 @@ const (
 	// The server ends a wait, as only it can name the holder. Its answer may be this late.
 	graceAfterWait     = time.Second
 	graceAfterDeadline = 500 * time.Millisecond
-	// How long to look for a grant that may exist and that nobody holds.
-	cleanUpPatience = time.Minute
 )
 
 // acquisition is one Acquire or AcquireAll, with all of its repeats.
@@ -29,6 +27,8 @@ type acquisition struct {
 	secrets []string
 	// unsure is set while an earlier try may have been granted.
 	unsure bool
+	// socketInode is what the latest try sent, with ReleaseOnExit.
+	socketInode uint64
 }
 
 // try is one request on its way. Its answer comes even after cancel.
@@ -49,6 +49,9 @@ func (c *Client) acquire(ctx context.Context, names []string, options []Option) 
 	}
 	if err := a.check(names); err != nil {
 		return nil, err
+	}
+	if a.releaseOnExit && c.socket == "" {
+		return nil, invalid("ReleaseOnExit needs a server address of the form unix:PATH")
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -80,6 +83,7 @@ func (a *acquisition) run(ctx context.Context, end time.Duration) (Leases, error
 		defer timer.Stop()
 		tooLate = timer.C
 	}
+	var resets resets
 	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
 		asked := now()
 		open := a.try(max(0, end-asked))
@@ -96,7 +100,10 @@ func (a *acquisition) run(ctx context.Context, end time.Duration) (Leases, error
 			got = answer{err: noAnswer(), unsure: true}
 		}
 		a.note(got)
-		if isPassing(got.err) {
+		if errors.Is(got.err, ErrInvalid) && a.socketHasChanged() {
+			continue
+		}
+		if isPassing(got.err) && !resets.tooMany(got.err) {
 			select {
 			case <-time.After(min(backoff, end-now())):
 				if now() < end {
@@ -116,15 +123,21 @@ func (a *acquisition) run(ctx context.Context, end time.Duration) (Leases, error
 
 func (a *acquisition) try(wait time.Duration) try {
 	c := a.client
+	if a.releaseOnExit {
+		var err error
+		if a.socketInode, err = inodeOf(c.socket); err != nil {
+			return failedTry(err)
+		}
+	}
 	if len(a.names) == 1 {
-		request := a.request(a.names[0], a.secrets[0])
+		request := a.request(a.names[0], a.secrets[0], a.socketInode)
 		request.Wait = durationpb.New(wait)
 		call := c.pipeline.acquire(request, len(request.Name)+len(request.Owner)+len(request.ParentLeaseId)+a.labelBytes())
 		return try{call.answer, func() { c.pipeline.cancel(call) }}
 	}
 	request := &pb.AcquireAllRequest{Wait: durationpb.New(wait)}
 	for i, name := range a.names {
-		request.Requests = append(request.Requests, a.request(name, a.secrets[i]))
+		request.Requests = append(request.Requests, a.request(name, a.secrets[i], a.socketInode))
 	}
 	ctx, cancel := context.WithCancel(c.connected)
 	answered := make(chan answer, 1)
@@ -135,6 +148,22 @@ func (a *acquisition) try(wait time.Duration) try {
 		answered <- answer{leases: response.Leases, err: err, unsure: mayHaveActed(err)}
 	}()
 	return try{answered, cancel}
+}
+
+func failedTry(err error) try {
+	answered := make(chan answer, 1)
+	answered <- answer{err: err}
+	return try{answered, func() {}}
+}
+
+// socketHasChanged tells whether the server has restarted since the latest try looked at its socket. The
+// new server then takes the old inode number for a proxy's.
+func (a *acquisition) socketHasChanged() bool {
+	if !a.releaseOnExit {
+		return false
+	}
+	inode, _ := inodeOf(a.client.socket) // A socket that has gone has changed too.
+	return inode != a.socketInode
 }
 
 func (a *acquisition) await(ctx context.Context, open try, tooLate <-chan time.Time) (got answer, answered bool) {
@@ -173,34 +202,8 @@ func (a *acquisition) hold(grants []*pb.Lease, asked time.Duration) Leases {
 	}
 	leases := make(Leases, len(grants))
 	for i, grant := range grants {
-		leases[i] = startLease(a.client, grant, deadlineOf(grant, asked, arrived), arrived)
+		// The secret is new, so the client has no lease with this id.
+		leases[i] = startLease(a.client, grant, a.rules(), asked, arrived)
 	}
 	return leases
-}
-
-// abandon leaves the queue, and releases in the background whatever was granted or may have been.
-func (a *acquisition) abandon(open *try) {
-	if open != nil {
-		open.cancel()
-	}
-	a.client.later(func() {
-		ctx, cancel := context.WithTimeout(a.client.connected, cleanUpPatience)
-		defer cancel()
-		// The repeat may take a lock that is free, and must not keep it.
-		a.minHold = nil
-		for {
-			if open == nil {
-				open = new(a.try(0))
-			}
-			// Every try is answered, at the latest when its connection is given up.
-			got := <-open.answer
-			for _, grant := range got.leases {
-				a.client.release(&pb.ReleaseRequest{LeaseId: grant.Id, WaiveMinHold: true}, now()+grant.ExpiresIn.AsDuration(), 0)
-			}
-			if a.note(got); !a.unsure || !isPassing(got.err) || !sleep(ctx, retryInterval) {
-				return
-			}
-			open = nil
-		}
-	})
 }

@@ -11,6 +11,7 @@ package lockside
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // Version is the release of this library.
-const Version = "0.2.0"
+const Version = "0.3.0"
 
 const (
 	lockService = "/lockside.v1.LockService/"
@@ -33,8 +34,11 @@ const (
 // Client is a connection to a Lockside server. It is safe for concurrent use, and one is enough for a
 // program.
 type Client struct {
-	conn     *grpc.ClientConn
-	owner    string
+	conn  *grpc.ClientConn
+	owner string
+	// socket is the server's path, or empty over TCP.
+	socket   string
+	log      *slog.Logger
 	pipeline *pipeline
 	renewer  *renewer
 	tasks    atomic.Int64
@@ -59,7 +63,8 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{conn: conn, owner: cmp.Or(config.Owner, defaultOwner())}
+	c := &Client{conn: conn, owner: cmp.Or(config.Owner, defaultOwner()), log: config.Logger}
+	c.socket = socketPath(config.Server)
 	c.connected, c.disconnect = context.WithCancel(context.Background())
 	c.open, c.close = context.WithCancel(c.connected)
 	c.pipeline, c.renewer = startPipeline(c.connected, conn), startRenewer(c.open, conn)
@@ -68,6 +73,8 @@ func New(config Config) (*Client, error) {
 
 // Close fails the open calls and ends the connection, within a second. A lease that is still held is
 // lost. It is left to run out, as its work may not have stopped. The error is always nil.
+//
+// Call it before the program exits: releases that are still in the background get that second.
 func (c *Client) Close() error {
 	c.close()
 	for _, lease := range c.renewer.all() {
@@ -80,6 +87,9 @@ func (c *Client) Close() error {
 	_ = c.conn.Close() // It fails only the second time.
 	return nil
 }
+
+// logger looks the default up each time, as a program may set it after it has made its client.
+func (c *Client) logger() *slog.Logger { return cmp.Or(c.log, slog.Default()) }
 
 // later runs a clean-up that its caller should not wait for.
 func (c *Client) later(task func()) {

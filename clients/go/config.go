@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,8 @@ type Config struct {
 	Token string
 	// Owner is what others see as the holder. The default names the program, the host and the process.
 	Owner string
+	// Logger gets a warning for each lease that is lost. The default is [slog.Default].
+	Logger *slog.Logger
 }
 
 // ConfigFromEnv reads the LOCKSIDE_* variables of the command line. An empty one counts as unset.

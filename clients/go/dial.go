@@ -25,8 +25,8 @@ const (
 func dial(config Config) (*grpc.ClientConn, error) {
 	server := cmp.Or(config.Server, "127.0.0.1:7470")
 	network, address, authority, transport := "tcp", server, server, insecure.NewCredentials()
-	if path, isUnix := strings.CutPrefix(server, "unix:"); isUnix && path != "" {
-		network, address, authority = "unix", strings.TrimPrefix(path, "//"), "localhost"
+	if path := socketPath(server); path != "" {
+		network, address, authority = "unix", path, "localhost"
 	} else if !isHostAndPort(server) {
 		return nil, invalid("the server's address must be HOST:PORT or unix:PATH, not %q", server)
 	} else if config.TLS != nil {
@@ -60,6 +60,15 @@ func dial(config Config) (*grpc.ClientConn, error) {
 		return nil, invalid("%v", err)
 	}
 	return conn, nil
+}
+
+// socketPath is empty unless the address is unix:PATH or unix://PATH.
+func socketPath(address string) string {
+	path, isUnix := strings.CutPrefix(address, "unix:")
+	if !isUnix {
+		return ""
+	}
+	return strings.TrimPrefix(path, "//")
 }
 
 func isHostAndPort(address string) bool {

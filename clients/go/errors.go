@@ -19,7 +19,8 @@ import (
 var (
 	// ErrHeld means that someone else had the lock for as long as the call waited. See [HeldError].
 	ErrHeld = errors.New("lockside: lock held")
-	// ErrLost means that the lease has ended, was revoked, or could not be renewed in time.
+	// ErrLost means that the lease has ended, was revoked, could not be renewed in time, or has reached
+	// its [MaxHold].
 	ErrLost = errors.New("lockside: lease lost")
 	// ErrUnavailable means that the service could not answer in time. See [UnavailableError].
 	ErrUnavailable = errors.New("lockside: unavailable")
@@ -54,6 +55,8 @@ func (e *UnavailableError) Error() string {
 }
 func (e *UnavailableError) Unwrap() error { return ErrUnavailable }
 
+const unreachable = "UNREACHABLE"
+
 func invalid(format string, values ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, values...))
 }
@@ -74,6 +77,43 @@ func closed() error {
 func isPassing(err error) bool {
 	var unavailable *UnavailableError
 	return errors.As(err, &unavailable) && unavailable.RetryAfter > 0
+}
+
+// reasonOf is empty unless the error is [ErrUnavailable].
+func reasonOf(err error) string {
+	if unavailable, ok := errors.AsType[*UnavailableError](err); ok {
+		return unavailable.Reason
+	}
+	return ""
+}
+
+// isReset tells whether the error is an INTERNAL of gRPC's own. That is usually a stream which a proxy
+// has reset, and so worth a repeat, where the server's INTERNAL is not.
+func isReset(err error) bool { return reasonOf(err) == "INTERNAL" && isPassing(err) }
+
+// isUnanswered tells whether a call failed without a word from the server.
+func isUnanswered(err error) bool { return reasonOf(err) == unreachable || isReset(err) }
+
+// resets counts the resets that follow closely on each other, which show a fault that does not pass.
+type resets struct {
+	count int
+	last  time.Duration
+}
+
+func (r *resets) tooMany(err error) bool {
+	const (
+		most       = 20
+		longestGap = 2 * time.Second
+	)
+	if !isReset(err) {
+		return false
+	}
+	if now()-r.last > longestGap {
+		r.count = 0
+	}
+	r.count++
+	r.last = now()
+	return r.count >= most
 }
 
 // mayHaveActed tells whether a call that was sent and then failed may still have had its effect.
@@ -120,5 +160,8 @@ func classify(code codes.Code, reason, message string, retryAfter time.Duration,
 	if reason == "INTERNAL" {
 		return &UnavailableError{reason, 0, message}
 	}
-	return &UnavailableError{cmp.Or(reason, "UNREACHABLE"), cmp.Or(retryAfter, longestBackoff), message}
+	if code == codes.Internal {
+		return &UnavailableError{"INTERNAL", longestBackoff, message}
+	}
+	return &UnavailableError{cmp.Or(reason, unreachable), cmp.Or(retryAfter, longestBackoff), message}
 }

@@ -13,7 +13,7 @@ import (
 	"lockside.example/lockside/internal/pb"
 )
 
-// How long Inspect, Revoke and a page of List are repeated if the context has no deadline.
+// How long Inspect, Revoke, Detach, Adopt and a page of List are repeated if the context has no deadline.
 const queryPatience = 5 * time.Second
 
 // Inspect shows who holds a lock and who waits for it.
@@ -74,8 +74,12 @@ func (c *Client) revoke(ctx context.Context, request *pb.RevokeRequest) (bool, e
 	return response.Revoked, err
 }
 
-// query repeats a unary call while it fails for a passing reason.
-func (c *Client) query(outer context.Context, method string, request, response any) error {
+func (c *Client) query(ctx context.Context, method string, request, response any) error {
+	return c.repeat(ctx, func(ctx context.Context) error { return c.invoke(ctx, method, request, response) })
+}
+
+// repeat makes a unary call again while it fails for a passing reason.
+func (c *Client) repeat(outer context.Context, call func(context.Context) error) error {
 	ctx, cancel := c.bind(outer)
 	defer cancel()
 	deadline, hasDeadline := outer.Deadline()
@@ -85,9 +89,10 @@ func (c *Client) query(outer context.Context, method string, request, response a
 		defer cancel()
 	}
 	last := noAnswer()
+	var resets resets
 	for backoff := firstBackoff; c.open.Err() == nil; backoff = min(2*backoff, longestBackoff) {
-		err := c.invoke(ctx, method, request, response)
-		if !isPassing(err) {
+		err := call(ctx)
+		if !isPassing(err) || resets.tooMany(err) {
 			return err
 		}
 		// A try that the deadline cut short says nothing about the cause.

@@ -20,6 +20,7 @@ type Option func(*terms)
 type terms struct {
 	wait          time.Duration
 	ttl, minHold  *durationpb.Duration
+	maxHold       *durationpb.Duration
 	owner         string
 	labels        map[string]string
 	mode          pb.Mode
@@ -41,6 +42,10 @@ func TTL(ttl time.Duration) Option { return func(t *terms) { t.ttl = durationpb.
 
 // MinHold keeps the lock taken for this long after the grant, even once it is released.
 func MinHold(span time.Duration) Option { return func(t *terms) { t.minHold = durationpb.New(span) } }
+
+// MaxHold ends the lease this long after the grant, even if the work has not stopped, so that work which
+// hangs cannot keep the lock. It is at least 100 ms.
+func MaxHold(limit time.Duration) Option { return func(t *terms) { t.maxHold = durationpb.New(limit) } }
 
 // Owner is what others see as the holder.
 func Owner(owner string) Option { return func(t *terms) { t.owner = owner } }
@@ -65,11 +70,14 @@ func Semaphore(maxHolders int) Option {
 	}
 }
 
-// Within re-enters the exclusive lock that parent holds. The lock is free when both have ended.
+// Within re-enters the lock that parent holds, without waiting. The lock is free when both have ended.
+// An exclusive lease can be re-entered as it is or with [Shared], and a shared one only with [Shared].
 func Within(parent *Lease) Option { return func(t *terms) { t.parent, t.reenters = parent, true } }
 
 // ReleaseOnExit has the server release the lease as soon as this process has ended. It needs a Unix
-// socket on Linux. Mind that a dead holder's last write may still be on its way.
+// socket on Linux, with no proxy before it.
+//
+// Mind that a dead holder's last write may still be on its way.
 func ReleaseOnExit() Option { return func(t *terms) { t.releaseOnExit = true } }
 
 // check refuses what would break the stream that all calls share. The server checks the rest.
@@ -99,7 +107,27 @@ func (t *terms) check(names []string) error {
 	if t.parent == nil {
 		return invalid("the lease to re-enter is nil")
 	}
+	// The server decides for an adopted lease, whose mode is not known here.
+	if t.parent.rules.mode == pb.Mode_MODE_SHARED && t.mode != pb.Mode_MODE_SHARED {
+		return invalid("a shared lease can be re-entered only with Shared, as anything else would wait for itself")
+	}
 	return t.parent.Err()
+}
+
+func (t *terms) parentID() string {
+	if t.parent == nil {
+		return ""
+	}
+	return t.parent.id
+}
+
+func (t *terms) rules() rules {
+	return rules{
+		mode:          t.mode,
+		ttl:           t.ttl.AsDuration(),
+		maxHold:       min(t.maxHold.AsDuration(), forever),
+		releaseOnExit: t.releaseOnExit,
+	}
 }
 
 func (t *terms) labelBytes() int {
@@ -124,13 +152,10 @@ func checkText(what, text string) error {
 	return nil
 }
 
-func (t *terms) request(name, secret string) *pb.AcquireRequest {
-	request := &pb.AcquireRequest{
+func (t *terms) request(name, secret string, socketInode uint64) *pb.AcquireRequest {
+	return &pb.AcquireRequest{
 		Name: name, RetrySecret: secret, Ttl: t.ttl, MinHold: t.minHold, Owner: t.owner, Labels: t.labels,
-		Mode: t.mode, MaxHolders: t.maxHolders, ReleaseOnExit: t.releaseOnExit,
+		Mode: t.mode, MaxHolders: t.maxHolders, ParentLeaseId: t.parentID(), MaxHold: t.maxHold, Renews: true,
+		ReleaseOnExit: t.releaseOnExit, SocketInode: socketInode,
 	}
-	if t.parent != nil {
-		request.ParentLeaseId = t.parent.id
-	}
-	return request
 }

@@ -15,13 +15,16 @@ import (
 // renewer renews all of a client's leases over one Heartbeat stream. A lease asks again only once it
 // has been answered, which bounds the queues. No lease's mutex is taken under the renewer's.
 type renewer struct {
+	open context.Context
 	wake chan struct{}
 
-	mu         sync.Mutex
-	leases     map[string]*Lease
-	due        []string
-	sequence   int64
-	unanswered map[int64]heartbeat
+	mu          sync.Mutex
+	leases      map[string]*Lease
+	due         []string
+	stopping    map[string]*stopping
+	dueStopping map[string]struct{}
+	sequence    int64
+	unanswered  map[int64]heartbeat
 }
 
 type heartbeat struct {
@@ -30,15 +33,27 @@ type heartbeat struct {
 }
 
 func startRenewer(ctx context.Context, conn *grpc.ClientConn) *renewer {
-	r := &renewer{wake: make(chan struct{}, 1), leases: map[string]*Lease{}, unanswered: map[int64]heartbeat{}}
+	r := &renewer{
+		open:        ctx,
+		wake:        make(chan struct{}, 1),
+		leases:      map[string]*Lease{},
+		stopping:    map[string]*stopping{},
+		dueStopping: map[string]struct{}{},
+		unanswered:  map[int64]heartbeat{},
+	}
 	go r.run(ctx, conn)
 	return r
 }
 
-func (r *renewer) add(lease *Lease) {
+// add refuses a lease whose id is in use.
+func (r *renewer) add(lease *Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.leases[lease.id] != nil || r.stopping[lease.id] != nil {
+		return false
+	}
 	r.leases[lease.id] = lease
+	return true
 }
 
 func (r *renewer) remove(lease *Lease) {
@@ -77,6 +92,9 @@ func (r *renewer) run(ctx context.Context, conn *grpc.ClientConn) {
 		r.mu.Lock()
 		r.due = nil
 		clear(r.unanswered)
+		for _, s := range r.stopping {
+			s.timer.Reset(min(s.pace, retryInterval))
+		}
 		r.mu.Unlock()
 		// All are renewed on the next stream at once, so that it reports their loss too.
 		again := now() + retryInterval
@@ -123,17 +141,21 @@ func (r *renewer) nextRequest() *pb.HeartbeatRequest {
 			leaseIDs = append(leaseIDs, r.due[0])
 		}
 	}
-	if len(r.due) > 0 {
-		notify(r.wake)
-	} else {
+	stoppingIDs := r.takeStopping(itemsPerMessage - len(leaseIDs))
+	if len(r.due) == 0 {
 		r.due = nil
 	}
-	if leaseIDs == nil {
+	if len(r.due)+len(r.dueStopping) > 0 {
+		notify(r.wake)
+	}
+	if leaseIDs == nil && stoppingIDs == nil {
 		return nil
 	}
 	r.sequence++
-	r.unanswered[r.sequence] = heartbeat{now(), leaseIDs}
-	return &pb.HeartbeatRequest{LeaseIds: leaseIDs, Sequence: r.sequence}
+	if leaseIDs != nil {
+		r.unanswered[r.sequence] = heartbeat{now(), leaseIDs}
+	}
+	return &pb.HeartbeatRequest{LeaseIds: leaseIDs, StoppingLeaseIds: stoppingIDs, Sequence: r.sequence}
 }
 
 func (r *renewer) hear(response *pb.HeartbeatResponse) {
@@ -159,7 +181,7 @@ func (r *renewer) hear(response *pb.HeartbeatResponse) {
 			continue
 		}
 		if until, ok := renewed[id]; ok {
-			lease.plan(until, request.asked+(until-request.asked)/3)
+			lease.plan(until, request.asked+max((until-request.asked)/3, shortestPace))
 		} else {
 			lease.plan(0, arrived+retryInterval)
 		}

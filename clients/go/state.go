@@ -28,6 +28,8 @@ const (
 	Revoked HolderState = "revoked"
 	// Lingering means that its lease has ended but its [MinHold] has not.
 	Lingering HolderState = "lingering"
+	// Stopping means that its lease is lost, but its work has not stopped yet.
+	Stopping HolderState = "stopping"
 )
 
 // Holder is one holder of a lock, as anyone may see it. Its times are by Redis's clock.
@@ -37,6 +39,10 @@ type Holder struct {
 	Token             int64
 	Acquired, Expires time.Time
 	State             HolderState
+	// Renewed is when it was granted or last renewed.
+	Renewed time.Time
+	// ServerID is the server that last confirmed it, as "lockside status" shows it.
+	ServerID string
 }
 
 // Waiter is one call in a lock's queue.
@@ -70,6 +76,7 @@ func holderOf(holder *pb.Holder) Holder {
 	return Holder{
 		Owner: holder.Owner, Labels: holder.Labels, Token: holder.FencingToken,
 		Acquired: holder.AcquireTime.AsTime(), Expires: holder.ExpireTime.AsTime(),
+		Renewed: holder.RenewTime.AsTime(), ServerID: holder.ServerId,
 		State: HolderState(strings.ToLower(strings.TrimPrefix(holder.State.String(), "HOLDER_STATE_"))),
 	}
 }

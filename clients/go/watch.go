@@ -56,8 +56,9 @@ type watcher struct {
 
 func (w *watcher) run(ctx context.Context) {
 	defer close(w.latest)
+	var resets resets
 	for {
-		if w.failure = w.follow(ctx); !isPassing(w.failure) {
+		if w.failure = w.follow(ctx); !isPassing(w.failure) || resets.tooMany(w.failure) {
 			return
 		}
 		w.publish(Sighting{})

@@ -6,7 +6,7 @@ require (
 	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/redis/go-redis/v9 v9.24.1
 	go.etcd.io/etcd/client/v3 v3.7.4
-	lockside.example/lockside v0.2.0
+	lockside.example/lockside v0.3.0
 )
 
 require (

@@ -22,12 +22,14 @@ type object = map[string]any
 type request struct {
 	ID, Lease, Parent, Call, Token int64
 	Op, Name, Mode, Value, Prefix  string
+	Handle                         string
 	Names                          []string
 	Wait                           any
 	Owner                          *string
 	Labels                         map[string]string
 	TTL                            *int64 `json:"ttl_ms"`
 	MinHold                        *int64 `json:"min_hold_ms"`
+	MaxHold                        *int64 `json:"max_hold_ms"`
 	MaxHolders                     int    `json:"max_holders"`
 	ReleaseOnExit                  bool   `json:"release_on_exit"`
 	Force                          bool
@@ -98,6 +100,16 @@ func (d *driver) handle(ctx context.Context, r request) (object, error) {
 	case "release":
 		defer d.leases.Delete(r.Lease)
 		return object{}, d.held(r.Lease).Release()
+	case "detach":
+		handle, err := d.held(r.Lease)[0].Detach(ctx)
+		return object{"handle": handle}, err
+	case "adopt":
+		lease, err := d.client.Adopt(ctx, r.Handle)
+		if err != nil {
+			return nil, err
+		}
+		d.leases.Store(r.ID, lockside.Leases{lease})
+		return object{"token": lease.Token()}, nil
 	case "inspect":
 		lock, err := d.client.Inspect(ctx, r.Name)
 		return object{"lock": showLock(lock)}, err
@@ -179,6 +191,9 @@ func (d *driver) options(r request) (options []lockside.Option) {
 	}
 	if r.MinHold != nil {
 		add(lockside.MinHold(time.Duration(*r.MinHold) * time.Millisecond))
+	}
+	if r.MaxHold != nil {
+		add(lockside.MaxHold(time.Duration(*r.MaxHold) * time.Millisecond))
 	}
 	if r.Owner != nil {
 		add(lockside.Owner(*r.Owner))

@@ -82,6 +82,7 @@ const (
 	HolderState_HOLDER_STATE_ACTIVE      HolderState = 1
 	HolderState_HOLDER_STATE_REVOKED     HolderState = 2
 	HolderState_HOLDER_STATE_LINGERING   HolderState = 3
+	HolderState_HOLDER_STATE_STOPPING    HolderState = 4
 )
 
 // Enum value maps for HolderState.
@@ -91,12 +92,14 @@ var (
 		1: "HOLDER_STATE_ACTIVE",
 		2: "HOLDER_STATE_REVOKED",
 		3: "HOLDER_STATE_LINGERING",
+		4: "HOLDER_STATE_STOPPING",
 	}
 	HolderState_value = map[string]int32{
 		"HOLDER_STATE_UNSPECIFIED": 0,
 		"HOLDER_STATE_ACTIVE":      1,
 		"HOLDER_STATE_REVOKED":     2,
 		"HOLDER_STATE_LINGERING":   3,
+		"HOLDER_STATE_STOPPING":    4,
 	}
 )
 
@@ -260,6 +263,8 @@ type Holder struct {
 	AcquireTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=acquire_time,json=acquireTime,proto3" json:"acquire_time,omitempty"`
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	State         HolderState            `protobuf:"varint,6,opt,name=state,proto3,enum=lockside.goclient.HolderState" json:"state,omitempty"`
+	ServerId      string                 `protobuf:"bytes,7,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	RenewTime     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=renew_time,json=renewTime,proto3" json:"renew_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +339,20 @@ func (x *Holder) GetState() HolderState {
 		return x.State
 	}
 	return HolderState_HOLDER_STATE_UNSPECIFIED
+}
+
+func (x *Holder) GetServerId() string {
+	if x != nil {
+		return x.ServerId
+	}
+	return ""
+}
+
+func (x *Holder) GetRenewTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RenewTime
+	}
+	return nil
 }
 
 type Waiter struct {
@@ -493,6 +512,9 @@ type AcquireRequest struct {
 	MinHold       *durationpb.Duration   `protobuf:"bytes,9,opt,name=min_hold,json=minHold,proto3" json:"min_hold,omitempty"`
 	ParentLeaseId string                 `protobuf:"bytes,10,opt,name=parent_lease_id,json=parentLeaseId,proto3" json:"parent_lease_id,omitempty"`
 	ReleaseOnExit bool                   `protobuf:"varint,11,opt,name=release_on_exit,json=releaseOnExit,proto3" json:"release_on_exit,omitempty"`
+	Renews        bool                   `protobuf:"varint,12,opt,name=renews,proto3" json:"renews,omitempty"`
+	MaxHold       *durationpb.Duration   `protobuf:"bytes,13,opt,name=max_hold,json=maxHold,proto3" json:"max_hold,omitempty"`
+	SocketInode   uint64                 `protobuf:"varint,14,opt,name=socket_inode,json=socketInode,proto3" json:"socket_inode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +624,27 @@ func (x *AcquireRequest) GetReleaseOnExit() bool {
 		return x.ReleaseOnExit
 	}
 	return false
+}
+
+func (x *AcquireRequest) GetRenews() bool {
+	if x != nil {
+		return x.Renews
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetMaxHold() *durationpb.Duration {
+	if x != nil {
+		return x.MaxHold
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetSocketInode() uint64 {
+	if x != nil {
+		return x.SocketInode
+	}
+	return 0
 }
 
 type AcquireResponse struct {
@@ -840,6 +883,102 @@ func (x *ReleaseResponse) GetReleased() bool {
 	return false
 }
 
+type WithdrawRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	RetrySecret   string                 `protobuf:"bytes,2,opt,name=retry_secret,json=retrySecret,proto3" json:"retry_secret,omitempty"`
+	ParentLeaseId string                 `protobuf:"bytes,3,opt,name=parent_lease_id,json=parentLeaseId,proto3" json:"parent_lease_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawRequest) Reset() {
+	*x = WithdrawRequest{}
+	mi := &file_lockside_goclient_lock_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawRequest) ProtoMessage() {}
+
+func (x *WithdrawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockside_goclient_lock_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawRequest.ProtoReflect.Descriptor instead.
+func (*WithdrawRequest) Descriptor() ([]byte, []int) {
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WithdrawRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WithdrawRequest) GetRetrySecret() string {
+	if x != nil {
+		return x.RetrySecret
+	}
+	return ""
+}
+
+func (x *WithdrawRequest) GetParentLeaseId() string {
+	if x != nil {
+		return x.ParentLeaseId
+	}
+	return ""
+}
+
+type WithdrawResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawResponse) Reset() {
+	*x = WithdrawResponse{}
+	mi := &file_lockside_goclient_lock_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawResponse) ProtoMessage() {}
+
+func (x *WithdrawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lockside_goclient_lock_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawResponse.ProtoReflect.Descriptor instead.
+func (*WithdrawResponse) Descriptor() ([]byte, []int) {
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{11}
+}
+
 type ExtendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	LeaseId       string                 `protobuf:"bytes,1,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
@@ -850,7 +989,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[10]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1001,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[10]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1014,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{10}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExtendRequest) GetLeaseId() string {
@@ -901,7 +1040,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[11]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1052,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[11]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1065,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{11}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExtendResponse) GetLease() *Lease {
@@ -937,16 +1076,17 @@ func (x *ExtendResponse) GetLease() *Lease {
 }
 
 type HeartbeatRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	LeaseIds      []string               `protobuf:"bytes,1,rep,name=lease_ids,json=leaseIds,proto3" json:"lease_ids,omitempty"`
-	Sequence      int64                  `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	LeaseIds         []string               `protobuf:"bytes,1,rep,name=lease_ids,json=leaseIds,proto3" json:"lease_ids,omitempty"`
+	Sequence         int64                  `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	StoppingLeaseIds []string               `protobuf:"bytes,3,rep,name=stopping_lease_ids,json=stoppingLeaseIds,proto3" json:"stopping_lease_ids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[12]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1098,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[12]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1111,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{12}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HeartbeatRequest) GetLeaseIds() []string {
@@ -988,6 +1128,13 @@ func (x *HeartbeatRequest) GetSequence() int64 {
 	return 0
 }
 
+func (x *HeartbeatRequest) GetStoppingLeaseIds() []string {
+	if x != nil {
+		return x.StoppingLeaseIds
+	}
+	return nil
+}
+
 type HeartbeatResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sequence      int64                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
@@ -999,7 +1146,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[13]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1158,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[13]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1171,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{13}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *HeartbeatResponse) GetSequence() int64 {
@@ -1057,7 +1204,7 @@ type KeepAliveRequest struct {
 
 func (x *KeepAliveRequest) Reset() {
 	*x = KeepAliveRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[14]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1216,7 @@ func (x *KeepAliveRequest) String() string {
 func (*KeepAliveRequest) ProtoMessage() {}
 
 func (x *KeepAliveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[14]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1229,7 @@ func (x *KeepAliveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeepAliveRequest.ProtoReflect.Descriptor instead.
 func (*KeepAliveRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{14}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *KeepAliveRequest) GetLeaseId() string {
@@ -1101,7 +1248,7 @@ type KeepAliveResponse struct {
 
 func (x *KeepAliveResponse) Reset() {
 	*x = KeepAliveResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[15]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1260,7 @@ func (x *KeepAliveResponse) String() string {
 func (*KeepAliveResponse) ProtoMessage() {}
 
 func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[15]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1273,7 @@ func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeepAliveResponse.ProtoReflect.Descriptor instead.
 func (*KeepAliveResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{15}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *KeepAliveResponse) GetLease() *Lease {
@@ -1146,7 +1293,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[16]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1305,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[16]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1318,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{16}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *InspectRequest) GetName() string {
@@ -1198,7 +1345,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[17]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1357,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[17]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1370,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{17}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InspectResponse) GetLock() *LockState {
@@ -1253,7 +1400,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[18]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1412,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[18]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1425,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{18}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListRequest) GetPrefix() string {
@@ -1327,7 +1474,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[19]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1486,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[19]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1499,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{19}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListResponse) GetLocks() []*LockState {
@@ -1386,7 +1533,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[20]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1545,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[20]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1558,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{20}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WatchRequest) GetName() string {
@@ -1438,7 +1585,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[21]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1597,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[21]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1610,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{21}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchResponse) GetLock() *LockState {
@@ -1491,7 +1638,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[22]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1650,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[22]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1663,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{22}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RevokeRequest) GetName() string {
@@ -1549,7 +1696,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[23]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1708,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[23]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1721,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{23}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RevokeResponse) GetRevoked() bool {
@@ -1592,7 +1739,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[24]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1604,7 +1751,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[24]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1764,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{24}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{26}
 }
 
 type GetInfoResponse struct {
@@ -1633,7 +1780,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_lockside_goclient_lock_proto_msgTypes[25]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1792,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockside_goclient_lock_proto_msgTypes[25]
+	mi := &file_lockside_goclient_lock_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1805,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{25}
+	return file_lockside_goclient_lock_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetInfoResponse) GetVersion() string {
@@ -1707,7 +1854,7 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\rfencing_token\x18\x03 \x01(\x03B\x020\x01R\ffencingToken\x128\n" +
 	"\n" +
 	"expires_in\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\x123\n" +
-	"\aelapsed\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\xf3\x02\n" +
+	"\aelapsed\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\xcb\x03\n" +
 	"\x06Holder\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12=\n" +
 	"\x06labels\x18\x02 \x03(\v2%.lockside.goclient.Holder.LabelsEntryR\x06labels\x12'\n" +
@@ -1715,7 +1862,10 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\facquire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vacquireTime\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x124\n" +
-	"\x05state\x18\x06 \x01(\x0e2\x1e.lockside.goclient.HolderStateR\x05state\x1a9\n" +
+	"\x05state\x18\x06 \x01(\x0e2\x1e.lockside.goclient.HolderStateR\x05state\x12\x1b\n" +
+	"\tserver_id\x18\a \x01(\tR\bserverId\x129\n" +
+	"\n" +
+	"renew_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\trenewTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x01\n" +
@@ -1730,7 +1880,7 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"maxHolders\x123\n" +
 	"\aholders\x18\x04 \x03(\v2\x19.lockside.goclient.HolderR\aholders\x12!\n" +
 	"\fwaiter_count\x18\x05 \x01(\x05R\vwaiterCount\x123\n" +
-	"\awaiters\x18\x06 \x03(\v2\x19.lockside.goclient.WaiterR\awaiters\"\x8f\x04\n" +
+	"\awaiters\x18\x06 \x03(\v2\x19.lockside.goclient.WaiterR\awaiters\"\x84\x05\n" +
 	"\x0eAcquireRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
@@ -1744,7 +1894,10 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\bmin_hold\x18\t \x01(\v2\x19.google.protobuf.DurationR\aminHold\x12&\n" +
 	"\x0fparent_lease_id\x18\n" +
 	" \x01(\tR\rparentLeaseId\x12&\n" +
-	"\x0frelease_on_exit\x18\v \x01(\bR\rreleaseOnExit\x1a9\n" +
+	"\x0frelease_on_exit\x18\v \x01(\bR\rreleaseOnExit\x12\x16\n" +
+	"\x06renews\x18\f \x01(\bR\x06renews\x124\n" +
+	"\bmax_hold\x18\r \x01(\v2\x19.google.protobuf.DurationR\amaxHold\x12%\n" +
+	"\fsocket_inode\x18\x0e \x01(\x04B\x020\x01R\vsocketInode\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"A\n" +
@@ -1759,15 +1912,21 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\blease_id\x18\x01 \x01(\tR\aleaseId\x12$\n" +
 	"\x0ewaive_min_hold\x18\x02 \x01(\bR\fwaiveMinHold\"-\n" +
 	"\x0fReleaseResponse\x12\x1a\n" +
-	"\breleased\x18\x01 \x01(\bR\breleased\"W\n" +
+	"\breleased\x18\x01 \x01(\bR\breleased\"p\n" +
+	"\x0fWithdrawRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\fretry_secret\x18\x02 \x01(\tR\vretrySecret\x12&\n" +
+	"\x0fparent_lease_id\x18\x03 \x01(\tR\rparentLeaseId\"\x12\n" +
+	"\x10WithdrawResponse\"W\n" +
 	"\rExtendRequest\x12\x19\n" +
 	"\blease_id\x18\x01 \x01(\tR\aleaseId\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"@\n" +
 	"\x0eExtendResponse\x12.\n" +
-	"\x05lease\x18\x01 \x01(\v2\x18.lockside.goclient.LeaseR\x05lease\"K\n" +
+	"\x05lease\x18\x01 \x01(\v2\x18.lockside.goclient.LeaseR\x05lease\"y\n" +
 	"\x10HeartbeatRequest\x12\x1b\n" +
 	"\tlease_ids\x18\x01 \x03(\tR\bleaseIds\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x03R\bsequence\"\x89\x01\n" +
+	"\bsequence\x18\x02 \x01(\x03R\bsequence\x12,\n" +
+	"\x12stopping_lease_ids\x18\x03 \x03(\tR\x10stoppingLeaseIds\"\x89\x01\n" +
 	"\x11HeartbeatResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x122\n" +
 	"\arenewed\x18\x02 \x03(\v2\x18.lockside.goclient.LeaseR\arenewed\x12$\n" +
@@ -1821,21 +1980,23 @@ const file_lockside_goclient_lock_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eMODE_EXCLUSIVE\x10\x01\x12\x0f\n" +
 	"\vMODE_SHARED\x10\x02\x12\x12\n" +
-	"\x0eMODE_SEMAPHORE\x10\x03*z\n" +
+	"\x0eMODE_SEMAPHORE\x10\x03*\x95\x01\n" +
 	"\vHolderState\x12\x1c\n" +
 	"\x18HOLDER_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13HOLDER_STATE_ACTIVE\x10\x01\x12\x18\n" +
 	"\x14HOLDER_STATE_REVOKED\x10\x02\x12\x1a\n" +
-	"\x16HOLDER_STATE_LINGERING\x10\x03*P\n" +
+	"\x16HOLDER_STATE_LINGERING\x10\x03\x12\x19\n" +
+	"\x15HOLDER_STATE_STOPPING\x10\x04*P\n" +
 	"\bProgress\x12\x18\n" +
 	"\x14PROGRESS_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10PROGRESS_CURRENT\x10\x01\x12\x14\n" +
-	"\x10PROGRESS_UNKNOWN\x10\x022\x9b\a\n" +
+	"\x10PROGRESS_UNKNOWN\x10\x022\xf0\a\n" +
 	"\vLockService\x12P\n" +
 	"\aAcquire\x12!.lockside.goclient.AcquireRequest\x1a\".lockside.goclient.AcquireResponse\x12Y\n" +
 	"\n" +
 	"AcquireAll\x12$.lockside.goclient.AcquireAllRequest\x1a%.lockside.goclient.AcquireAllResponse\x12P\n" +
-	"\aRelease\x12!.lockside.goclient.ReleaseRequest\x1a\".lockside.goclient.ReleaseResponse\x12M\n" +
+	"\aRelease\x12!.lockside.goclient.ReleaseRequest\x1a\".lockside.goclient.ReleaseResponse\x12S\n" +
+	"\bWithdraw\x12\".lockside.goclient.WithdrawRequest\x1a#.lockside.goclient.WithdrawResponse\x12M\n" +
 	"\x06Extend\x12 .lockside.goclient.ExtendRequest\x1a!.lockside.goclient.ExtendResponse\x12Z\n" +
 	"\tHeartbeat\x12#.lockside.goclient.HeartbeatRequest\x1a$.lockside.goclient.HeartbeatResponse(\x010\x01\x12X\n" +
 	"\tKeepAlive\x12#.lockside.goclient.KeepAliveRequest\x1a$.lockside.goclient.KeepAliveResponse0\x01\x12P\n" +
@@ -1859,7 +2020,7 @@ func file_lockside_goclient_lock_proto_rawDescGZIP() []byte {
 }
 
 var file_lockside_goclient_lock_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lockside_goclient_lock_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_lockside_goclient_lock_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_lockside_goclient_lock_proto_goTypes = []any{
 	(Mode)(0),                     // 0: lockside.goclient.Mode
 	(HolderState)(0),              // 1: lockside.goclient.HolderState
@@ -1874,86 +2035,92 @@ var file_lockside_goclient_lock_proto_goTypes = []any{
 	(*AcquireAllResponse)(nil),    // 10: lockside.goclient.AcquireAllResponse
 	(*ReleaseRequest)(nil),        // 11: lockside.goclient.ReleaseRequest
 	(*ReleaseResponse)(nil),       // 12: lockside.goclient.ReleaseResponse
-	(*ExtendRequest)(nil),         // 13: lockside.goclient.ExtendRequest
-	(*ExtendResponse)(nil),        // 14: lockside.goclient.ExtendResponse
-	(*HeartbeatRequest)(nil),      // 15: lockside.goclient.HeartbeatRequest
-	(*HeartbeatResponse)(nil),     // 16: lockside.goclient.HeartbeatResponse
-	(*KeepAliveRequest)(nil),      // 17: lockside.goclient.KeepAliveRequest
-	(*KeepAliveResponse)(nil),     // 18: lockside.goclient.KeepAliveResponse
-	(*InspectRequest)(nil),        // 19: lockside.goclient.InspectRequest
-	(*InspectResponse)(nil),       // 20: lockside.goclient.InspectResponse
-	(*ListRequest)(nil),           // 21: lockside.goclient.ListRequest
-	(*ListResponse)(nil),          // 22: lockside.goclient.ListResponse
-	(*WatchRequest)(nil),          // 23: lockside.goclient.WatchRequest
-	(*WatchResponse)(nil),         // 24: lockside.goclient.WatchResponse
-	(*RevokeRequest)(nil),         // 25: lockside.goclient.RevokeRequest
-	(*RevokeResponse)(nil),        // 26: lockside.goclient.RevokeResponse
-	(*GetInfoRequest)(nil),        // 27: lockside.goclient.GetInfoRequest
-	(*GetInfoResponse)(nil),       // 28: lockside.goclient.GetInfoResponse
-	nil,                           // 29: lockside.goclient.Holder.LabelsEntry
-	nil,                           // 30: lockside.goclient.AcquireRequest.LabelsEntry
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*WithdrawRequest)(nil),       // 13: lockside.goclient.WithdrawRequest
+	(*WithdrawResponse)(nil),      // 14: lockside.goclient.WithdrawResponse
+	(*ExtendRequest)(nil),         // 15: lockside.goclient.ExtendRequest
+	(*ExtendResponse)(nil),        // 16: lockside.goclient.ExtendResponse
+	(*HeartbeatRequest)(nil),      // 17: lockside.goclient.HeartbeatRequest
+	(*HeartbeatResponse)(nil),     // 18: lockside.goclient.HeartbeatResponse
+	(*KeepAliveRequest)(nil),      // 19: lockside.goclient.KeepAliveRequest
+	(*KeepAliveResponse)(nil),     // 20: lockside.goclient.KeepAliveResponse
+	(*InspectRequest)(nil),        // 21: lockside.goclient.InspectRequest
+	(*InspectResponse)(nil),       // 22: lockside.goclient.InspectResponse
+	(*ListRequest)(nil),           // 23: lockside.goclient.ListRequest
+	(*ListResponse)(nil),          // 24: lockside.goclient.ListResponse
+	(*WatchRequest)(nil),          // 25: lockside.goclient.WatchRequest
+	(*WatchResponse)(nil),         // 26: lockside.goclient.WatchResponse
+	(*RevokeRequest)(nil),         // 27: lockside.goclient.RevokeRequest
+	(*RevokeResponse)(nil),        // 28: lockside.goclient.RevokeResponse
+	(*GetInfoRequest)(nil),        // 29: lockside.goclient.GetInfoRequest
+	(*GetInfoResponse)(nil),       // 30: lockside.goclient.GetInfoResponse
+	nil,                           // 31: lockside.goclient.Holder.LabelsEntry
+	nil,                           // 32: lockside.goclient.AcquireRequest.LabelsEntry
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
 }
 var file_lockside_goclient_lock_proto_depIdxs = []int32{
-	31, // 0: lockside.goclient.Lease.expires_in:type_name -> google.protobuf.Duration
-	31, // 1: lockside.goclient.Lease.elapsed:type_name -> google.protobuf.Duration
-	29, // 2: lockside.goclient.Holder.labels:type_name -> lockside.goclient.Holder.LabelsEntry
-	32, // 3: lockside.goclient.Holder.acquire_time:type_name -> google.protobuf.Timestamp
-	32, // 4: lockside.goclient.Holder.expire_time:type_name -> google.protobuf.Timestamp
+	33, // 0: lockside.goclient.Lease.expires_in:type_name -> google.protobuf.Duration
+	33, // 1: lockside.goclient.Lease.elapsed:type_name -> google.protobuf.Duration
+	31, // 2: lockside.goclient.Holder.labels:type_name -> lockside.goclient.Holder.LabelsEntry
+	34, // 3: lockside.goclient.Holder.acquire_time:type_name -> google.protobuf.Timestamp
+	34, // 4: lockside.goclient.Holder.expire_time:type_name -> google.protobuf.Timestamp
 	1,  // 5: lockside.goclient.Holder.state:type_name -> lockside.goclient.HolderState
-	0,  // 6: lockside.goclient.Waiter.mode:type_name -> lockside.goclient.Mode
-	32, // 7: lockside.goclient.Waiter.enqueue_time:type_name -> google.protobuf.Timestamp
-	0,  // 8: lockside.goclient.LockState.mode:type_name -> lockside.goclient.Mode
-	4,  // 9: lockside.goclient.LockState.holders:type_name -> lockside.goclient.Holder
-	5,  // 10: lockside.goclient.LockState.waiters:type_name -> lockside.goclient.Waiter
-	31, // 11: lockside.goclient.AcquireRequest.ttl:type_name -> google.protobuf.Duration
-	31, // 12: lockside.goclient.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	30, // 13: lockside.goclient.AcquireRequest.labels:type_name -> lockside.goclient.AcquireRequest.LabelsEntry
-	0,  // 14: lockside.goclient.AcquireRequest.mode:type_name -> lockside.goclient.Mode
-	31, // 15: lockside.goclient.AcquireRequest.min_hold:type_name -> google.protobuf.Duration
-	3,  // 16: lockside.goclient.AcquireResponse.lease:type_name -> lockside.goclient.Lease
-	7,  // 17: lockside.goclient.AcquireAllRequest.requests:type_name -> lockside.goclient.AcquireRequest
-	31, // 18: lockside.goclient.AcquireAllRequest.wait:type_name -> google.protobuf.Duration
-	3,  // 19: lockside.goclient.AcquireAllResponse.leases:type_name -> lockside.goclient.Lease
-	31, // 20: lockside.goclient.ExtendRequest.ttl:type_name -> google.protobuf.Duration
-	3,  // 21: lockside.goclient.ExtendResponse.lease:type_name -> lockside.goclient.Lease
-	3,  // 22: lockside.goclient.HeartbeatResponse.renewed:type_name -> lockside.goclient.Lease
-	3,  // 23: lockside.goclient.KeepAliveResponse.lease:type_name -> lockside.goclient.Lease
-	6,  // 24: lockside.goclient.InspectResponse.lock:type_name -> lockside.goclient.LockState
-	6,  // 25: lockside.goclient.ListResponse.locks:type_name -> lockside.goclient.LockState
-	6,  // 26: lockside.goclient.WatchResponse.lock:type_name -> lockside.goclient.LockState
-	2,  // 27: lockside.goclient.WatchResponse.progress:type_name -> lockside.goclient.Progress
-	31, // 28: lockside.goclient.GetInfoResponse.default_ttl:type_name -> google.protobuf.Duration
-	31, // 29: lockside.goclient.GetInfoResponse.max_ttl:type_name -> google.protobuf.Duration
-	31, // 30: lockside.goclient.GetInfoResponse.grace:type_name -> google.protobuf.Duration
-	7,  // 31: lockside.goclient.LockService.Acquire:input_type -> lockside.goclient.AcquireRequest
-	9,  // 32: lockside.goclient.LockService.AcquireAll:input_type -> lockside.goclient.AcquireAllRequest
-	11, // 33: lockside.goclient.LockService.Release:input_type -> lockside.goclient.ReleaseRequest
-	13, // 34: lockside.goclient.LockService.Extend:input_type -> lockside.goclient.ExtendRequest
-	15, // 35: lockside.goclient.LockService.Heartbeat:input_type -> lockside.goclient.HeartbeatRequest
-	17, // 36: lockside.goclient.LockService.KeepAlive:input_type -> lockside.goclient.KeepAliveRequest
-	19, // 37: lockside.goclient.LockService.Inspect:input_type -> lockside.goclient.InspectRequest
-	21, // 38: lockside.goclient.LockService.List:input_type -> lockside.goclient.ListRequest
-	23, // 39: lockside.goclient.LockService.Watch:input_type -> lockside.goclient.WatchRequest
-	25, // 40: lockside.goclient.LockService.Revoke:input_type -> lockside.goclient.RevokeRequest
-	27, // 41: lockside.goclient.LockService.GetInfo:input_type -> lockside.goclient.GetInfoRequest
-	8,  // 42: lockside.goclient.LockService.Acquire:output_type -> lockside.goclient.AcquireResponse
-	10, // 43: lockside.goclient.LockService.AcquireAll:output_type -> lockside.goclient.AcquireAllResponse
-	12, // 44: lockside.goclient.LockService.Release:output_type -> lockside.goclient.ReleaseResponse
-	14, // 45: lockside.goclient.LockService.Extend:output_type -> lockside.goclient.ExtendResponse
-	16, // 46: lockside.goclient.LockService.Heartbeat:output_type -> lockside.goclient.HeartbeatResponse
-	18, // 47: lockside.goclient.LockService.KeepAlive:output_type -> lockside.goclient.KeepAliveResponse
-	20, // 48: lockside.goclient.LockService.Inspect:output_type -> lockside.goclient.InspectResponse
-	22, // 49: lockside.goclient.LockService.List:output_type -> lockside.goclient.ListResponse
-	24, // 50: lockside.goclient.LockService.Watch:output_type -> lockside.goclient.WatchResponse
-	26, // 51: lockside.goclient.LockService.Revoke:output_type -> lockside.goclient.RevokeResponse
-	28, // 52: lockside.goclient.LockService.GetInfo:output_type -> lockside.goclient.GetInfoResponse
-	42, // [42:53] is the sub-list for method output_type
-	31, // [31:42] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	34, // 6: lockside.goclient.Holder.renew_time:type_name -> google.protobuf.Timestamp
+	0,  // 7: lockside.goclient.Waiter.mode:type_name -> lockside.goclient.Mode
+	34, // 8: lockside.goclient.Waiter.enqueue_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: lockside.goclient.LockState.mode:type_name -> lockside.goclient.Mode
+	4,  // 10: lockside.goclient.LockState.holders:type_name -> lockside.goclient.Holder
+	5,  // 11: lockside.goclient.LockState.waiters:type_name -> lockside.goclient.Waiter
+	33, // 12: lockside.goclient.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	33, // 13: lockside.goclient.AcquireRequest.wait:type_name -> google.protobuf.Duration
+	32, // 14: lockside.goclient.AcquireRequest.labels:type_name -> lockside.goclient.AcquireRequest.LabelsEntry
+	0,  // 15: lockside.goclient.AcquireRequest.mode:type_name -> lockside.goclient.Mode
+	33, // 16: lockside.goclient.AcquireRequest.min_hold:type_name -> google.protobuf.Duration
+	33, // 17: lockside.goclient.AcquireRequest.max_hold:type_name -> google.protobuf.Duration
+	3,  // 18: lockside.goclient.AcquireResponse.lease:type_name -> lockside.goclient.Lease
+	7,  // 19: lockside.goclient.AcquireAllRequest.requests:type_name -> lockside.goclient.AcquireRequest
+	33, // 20: lockside.goclient.AcquireAllRequest.wait:type_name -> google.protobuf.Duration
+	3,  // 21: lockside.goclient.AcquireAllResponse.leases:type_name -> lockside.goclient.Lease
+	33, // 22: lockside.goclient.ExtendRequest.ttl:type_name -> google.protobuf.Duration
+	3,  // 23: lockside.goclient.ExtendResponse.lease:type_name -> lockside.goclient.Lease
+	3,  // 24: lockside.goclient.HeartbeatResponse.renewed:type_name -> lockside.goclient.Lease
+	3,  // 25: lockside.goclient.KeepAliveResponse.lease:type_name -> lockside.goclient.Lease
+	6,  // 26: lockside.goclient.InspectResponse.lock:type_name -> lockside.goclient.LockState
+	6,  // 27: lockside.goclient.ListResponse.locks:type_name -> lockside.goclient.LockState
+	6,  // 28: lockside.goclient.WatchResponse.lock:type_name -> lockside.goclient.LockState
+	2,  // 29: lockside.goclient.WatchResponse.progress:type_name -> lockside.goclient.Progress
+	33, // 30: lockside.goclient.GetInfoResponse.default_ttl:type_name -> google.protobuf.Duration
+	33, // 31: lockside.goclient.GetInfoResponse.max_ttl:type_name -> google.protobuf.Duration
+	33, // 32: lockside.goclient.GetInfoResponse.grace:type_name -> google.protobuf.Duration
+	7,  // 33: lockside.goclient.LockService.Acquire:input_type -> lockside.goclient.AcquireRequest
+	9,  // 34: lockside.goclient.LockService.AcquireAll:input_type -> lockside.goclient.AcquireAllRequest
+	11, // 35: lockside.goclient.LockService.Release:input_type -> lockside.goclient.ReleaseRequest
+	13, // 36: lockside.goclient.LockService.Withdraw:input_type -> lockside.goclient.WithdrawRequest
+	15, // 37: lockside.goclient.LockService.Extend:input_type -> lockside.goclient.ExtendRequest
+	17, // 38: lockside.goclient.LockService.Heartbeat:input_type -> lockside.goclient.HeartbeatRequest
+	19, // 39: lockside.goclient.LockService.KeepAlive:input_type -> lockside.goclient.KeepAliveRequest
+	21, // 40: lockside.goclient.LockService.Inspect:input_type -> lockside.goclient.InspectRequest
+	23, // 41: lockside.goclient.LockService.List:input_type -> lockside.goclient.ListRequest
+	25, // 42: lockside.goclient.LockService.Watch:input_type -> lockside.goclient.WatchRequest
+	27, // 43: lockside.goclient.LockService.Revoke:input_type -> lockside.goclient.RevokeRequest
+	29, // 44: lockside.goclient.LockService.GetInfo:input_type -> lockside.goclient.GetInfoRequest
+	8,  // 45: lockside.goclient.LockService.Acquire:output_type -> lockside.goclient.AcquireResponse
+	10, // 46: lockside.goclient.LockService.AcquireAll:output_type -> lockside.goclient.AcquireAllResponse
+	12, // 47: lockside.goclient.LockService.Release:output_type -> lockside.goclient.ReleaseResponse
+	14, // 48: lockside.goclient.LockService.Withdraw:output_type -> lockside.goclient.WithdrawResponse
+	16, // 49: lockside.goclient.LockService.Extend:output_type -> lockside.goclient.ExtendResponse
+	18, // 50: lockside.goclient.LockService.Heartbeat:output_type -> lockside.goclient.HeartbeatResponse
+	20, // 51: lockside.goclient.LockService.KeepAlive:output_type -> lockside.goclient.KeepAliveResponse
+	22, // 52: lockside.goclient.LockService.Inspect:output_type -> lockside.goclient.InspectResponse
+	24, // 53: lockside.goclient.LockService.List:output_type -> lockside.goclient.ListResponse
+	26, // 54: lockside.goclient.LockService.Watch:output_type -> lockside.goclient.WatchResponse
+	28, // 55: lockside.goclient.LockService.Revoke:output_type -> lockside.goclient.RevokeResponse
+	30, // 56: lockside.goclient.LockService.GetInfo:output_type -> lockside.goclient.GetInfoResponse
+	45, // [45:57] is the sub-list for method output_type
+	33, // [33:45] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_lockside_goclient_lock_proto_init() }
@@ -1967,7 +2134,7 @@ func file_lockside_goclient_lock_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockside_goclient_lock_proto_rawDesc), len(file_lockside_goclient_lock_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
