@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from harness.waiting import LONG_MS, SHORT_MS
 from lockside.v1 import lock_pb2 as pb
 
@@ -139,6 +141,17 @@ def test_release_on_exit_follows_a_server_to_its_new_socket(connect, server, vic
     server.await_confirmed(name)
     client.kill()
     server.await_free(name)
+
+
+def test_release_on_exit_is_repeated_if_the_socket_has_changed(connect, site, server, name):
+    # To the library this is a server that restarts between its look at the socket and its call.
+    proxy = site.proxy(server)
+    path = Path(proxy.address.removeprefix("unix:"))
+    link = path.with_name("link.sock")
+    link.hardlink_to(server.unix.removeprefix("unix:"))
+    proxy.on_connect = lambda: link.replace(path)
+    lease = connect(proxy.address).take(name, release_on_exit=True)
+    assert server.tokens(name) == [lease.token]
 
 
 def test_inspect(client, server, name):

@@ -4,6 +4,7 @@ import contextlib
 import socket
 import socketserver
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -14,6 +15,7 @@ class Proxy(socketserver.ThreadingUnixStreamServer):
         path = str(folder / "proxy.sock")
         super().__init__(path, socketserver.BaseRequestHandler)
         self.address = f"unix:{path}"
+        self.on_connect: Callable[[], None] = lambda: None
         self._target = target.removeprefix("unix:")
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -23,6 +25,7 @@ class Proxy(socketserver.ThreadingUnixStreamServer):
 
     def finish_request(self, request: object, client_address: object) -> None:
         assert isinstance(request, socket.socket)
+        self.on_connect()
         with socket.socket(socket.AF_UNIX) as upstream:
             upstream.connect(self._target)
             threading.Thread(target=copy, args=(upstream, request), daemon=True).start()
