@@ -15,7 +15,7 @@ spec:
 
   initContainers:
     - name: lockside
-      image: lockside:0.2.0
+      image: lockside:0.3.0
       restartPolicy: Always
       env:
         - name: LOCKSIDE_REDIS

@@ -1,5 +1,6 @@
 # For `promtool test rules`. In each test `a` has the fault, and `b` comes close but must stay quiet.
 rule_files: [../alerts.yaml]
+evaluation_interval: 15s
 
 tests:
   - name: a server stays down, another only restarts
@@ -83,7 +84,7 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
-            exp_annotations: {summary: a could not restore leases that Redis forgot.}
+            exp_annotations: {summary: Clients of a have lost locks that they were using.}
       - {alertname: LocksideLeasesLost, eval_time: 13m}
 
   - name: two servers see a failover, then a rollback, long after the first start
@@ -153,3 +154,121 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: a}
             exp_annotations: {summary: 6 leases a minute run out without being released.}
+
+  - name: an election that never ends, and one of 75 s
+    interval: 15s
+    input_series:
+      - {series: 'lockside_shards{job="a", instance="1", state="blackout"}', values: 0 1x7}
+      - {series: 'lockside_shards{job="a", instance="2", state="blackout"}', values: 0 1x7}
+      - {series: 'lockside_shards{job="b", instance="3", state="blackout"}', values: 0 1 1 1 1 1 0 0 0}
+    alert_rule_test:
+      - {alertname: LocksideElectionStuck, eval_time: 90s}
+      - alertname: LocksideElectionStuck
+        eval_time: 105s
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: "Redis has had no primary for 90 s, and holders will soon lose their leases."}
+      - {alertname: LocksideRedisDown, eval_time: 105s}
+
+  # 44 s can hold as few as two scrapes. Here they are those at 10m0s and 10m15s.
+  - name: an outage of 44 s fails a server's first acquire, all between two scrapes
+    interval: 15s
+    input_series:
+      - {series: 'lockside_shards{lockside_namespace="a", state="blackout"}', values: 0x39 1 1 0x30}
+      - {series: 'lockside_calls_total{lockside_namespace="a", method="Acquire", outcome="REDIS_DOWN"}', values: _x41 1x30}
+      # Its callers waited the outage out.
+      - {series: 'lockside_shards{lockside_namespace="b", state="blackout"}', values: 0x39 1 1 0x30}
+      - {series: 'lockside_calls_total{lockside_namespace="b", method="Acquire", outcome="REDIS_DOWN"}', values: 7x72}
+      - {series: 'lockside_calls_total{lockside_namespace="b", method="Acquire", outcome="LOCK_HELD"}', values: 0+1x72}
+      - {series: 'lockside_calls_total{lockside_namespace="b", method="Inspect", outcome="REDIS_DOWN"}', values: _x41 1x30}
+    alert_rule_test:
+      - {alertname: LocksideAcquiresFailed, eval_time: 10m}
+      - alertname: LocksideAcquiresFailed
+        eval_time: 10m30s
+        exp_alerts:
+          - exp_labels: {severity: critical, lockside_namespace: a}
+            exp_annotations: {summary: An outage has failed about 1 acquires in the last 5 minutes.}
+      # Long enough for Alertmanager to send it.
+      - alertname: LocksideAcquiresFailed
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, lockside_namespace: a}
+            exp_annotations: {summary: An outage has failed about 1 acquires in the last 5 minutes.}
+      - {alertname: LocksideAcquiresFailed, eval_time: 16m}
+
+  - name: 31 s without Redis and then a full pause, and a full pause alone
+    interval: 15s
+    input_series:
+      - {series: 'lockside_shards{job="a", state="down"}', values: 0x39 1 0 0x4}
+      - {series: 'lockside_shards{job="a", state="paused"}', values: 0x39 0 1 0x4}
+      - {series: 'lockside_calls_total{job="a", method="Acquire", outcome="CANCELLED"}', values: 5x39 25x6}
+      - {series: 'lockside_calls_total{job="a", method="AcquireAll", outcome="RECOVERING"}', values: _x41 10x5}
+      - {series: 'lockside_shards{job="b", instance="1", state="open"}', values: 1x39 0 1x5}
+      - {series: 'lockside_shards{job="b", instance="1", state="paused"}', values: 0x39 1 0x5}
+      - {series: 'lockside_shards{job="b", instance="2", state="paused"}', values: 0x40 1 0x4}
+      - {series: 'lockside_calls_total{job="b", instance="1", method="Acquire", outcome="RECOVERING"}', values: _x40 90x6}
+    alert_rule_test:
+      - alertname: LocksideAcquiresFailed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations: {summary: An outage has failed about 30 acquires in the last 5 minutes.}
+
+  - name: a Sentinel stays dead, another only restarts
+    interval: 1m
+    input_series:
+      - {series: 'lockside_voters{job="a", instance="1", state="silent"}', values: 0 1x5}
+      - {series: 'lockside_voters{job="a", instance="2", state="silent"}', values: 0 1x5}
+      - {series: 'lockside_voters{job="b", instance="3", state="silent"}', values: 0 1 1 0x3}
+      - {series: 'lockside_voters{job="b", instance="3", state="answering"}', values: 3 2 2 3x3}
+    alert_rule_test:
+      - {alertname: LocksideVoterSilent, eval_time: 5m}
+      - alertname: LocksideVoterSilent
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: 1 of the Sentinels or Cluster nodes do not answer.}
+
+  - name: an upgrade is left half done, another ends, and a third service has not begun
+    interval: 1m
+    input_series:
+      - {series: 'lockside_build_info{lockside_namespace="a", instance="1", version="0.3.0"}', values: 1x60}
+      - {series: 'lockside_build_info{lockside_namespace="a", instance="2", version="0.3.1"}', values: 1x60}
+      - {series: 'lockside_build_info{lockside_namespace="a", instance="3", version="0.3.1"}', values: 1x60}
+      - {series: 'lockside_build_info{lockside_namespace="b", instance="4", version="0.3.0"}', values: 1x20 stale}
+      - {series: 'lockside_build_info{lockside_namespace="b", instance="5", version="0.3.1"}', values: 1x60}
+      - {series: 'lockside_build_info{lockside_namespace="c", instance="6", version="0.3.0"}', values: 1x60}
+      - {series: 'lockside_build_info{lockside_namespace="c", instance="7", version="0.3.0"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: LocksideMixedVersions, eval_time: 59m}
+      - alertname: LocksideMixedVersions
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, lockside_namespace: a}
+            exp_annotations: {summary: 2 versions of Lockside have shared their locks for an hour.}
+
+  - name: a disk stays full, another is cleared
+    interval: 1m
+    input_series:
+      - {series: 'lockside_state_file_failing{instance="a"}', values: 0 1x5}
+      - {series: 'lockside_state_file_failing{instance="b"}', values: 0 1 1 0x3}
+    alert_rule_test:
+      - {alertname: LocksideStateFileFailing, eval_time: 5m}
+      - alertname: LocksideStateFileFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a cannot write its state file.}
+
+  - name: log lines are dropped now, and were long ago
+    interval: 1m
+    input_series:
+      - {series: 'lockside_dropped_log_lines_total{instance="a"}', values: 0 0 40x15}
+      - {series: 'lockside_dropped_log_lines_total{instance="b"}', values: 40x17}
+    alert_rule_test:
+      - alertname: LocksideLogLinesDropped
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations: {summary: The log of a is incomplete.}
+      - {alertname: LocksideLogLinesDropped, eval_time: 13m}

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import tomllib
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -14,11 +15,14 @@ from pathlib import Path
 DEPLOY = Path(__file__).resolve().parent.parent
 ROOT = DEPLOY.parent
 LOCKSIDE = os.environ["LOCKSIDE_BIN"]
-PATIENCE_SECONDS = 60
+VERSION: str = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+PATIENCE_SECONDS = 120
 
 # Exit statuses of the client commands.
 UNAVAILABLE = 69
+LOCK_LOST = 74
 LOCK_HELD = 75
+NOT_ALLOWED = 77
 
 Env = dict[str, str]
 
@@ -41,13 +45,20 @@ def isolated(env: Env | None) -> Env:
     return {"PATH": os.environ["PATH"], **(env or {})}
 
 
-def run(*command: str | Path, env: Env | None = None, status: int = 0) -> str:
-    """Returns the standard output of a command that must end with the given status."""
+def finish(
+    *command: str | Path, env: Env | None = None, status: int = 0, stdin: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Runs a command that must end with the given status."""
     done = subprocess.run(
-        command, env=isolated(env), capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        command, env=isolated(env), input=stdin, capture_output=True, text=True, timeout=PATIENCE_SECONDS
     )
     assert done.returncode == status, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout.strip()
+    return done
+
+
+def run(*command: str | Path, env: Env | None = None, status: int = 0, stdin: str = "") -> str:
+    """Returns the standard output of a command that must end with the given status."""
+    return finish(*command, env=env, status=status, stdin=stdin).stdout.strip()
 
 
 def get(port: int, path: str, status: int = 200) -> str:

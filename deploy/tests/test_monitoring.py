@@ -13,32 +13,46 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from support import DEPLOY, LOCK_HELD, LOCKSIDE, ROOT, UNAVAILABLE, Host, eventually, get, run, stop
+from sentinel import NAME, Sentinels
+from support import (
+    DEPLOY,
+    LOCK_HELD,
+    LOCK_LOST,
+    LOCKSIDE,
+    PATIENCE_SECONDS,
+    ROOT,
+    UNAVAILABLE,
+    Host,
+    eventually,
+    get,
+    run,
+    stop,
+)
 
 RULES = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((DEPLOY / "dashboard.json").read_text())
 MANUAL = (ROOT / "docs/monitoring.md").read_text()
-SELECTOR = re.compile(r"\b(?:lockside_\w+|up\b)(?:\{[^}]*\})?")
+SELECTOR = re.compile(r"\b(?:lockside_(?!namespace\b)\w+|up\b)(?:\{[^}]*\})?")
 VARIABLES = {"$job": "lockside", "$instance": ".+", "$__rate_interval": "5m", "$__range": "1h"}
 
 
 class Stack:
-    """Redis, a server and Prometheus."""
+    """Redis with its Sentinels, a server and Prometheus."""
 
     def __init__(self, host: Host) -> None:
-        self.redis_port, self.http_port, self.prometheus_port = host.port(), host.port(), host.port()
+        self.http_port, self.prometheus_port = host.port(), host.port()
         self.address = f"unix:{host.folder}/lockside.sock"
-        host.redis(self.redis_port)
+        self.sentinels = Sentinels(host, sentinel_config=[f"sentinel down-after-milliseconds {NAME} 60000"])
         host.start(
             LOCKSIDE,
             "serve",
-            f"--redis=redis://127.0.0.1:{self.redis_port}",
+            f"--redis={self.sentinels.url}",
             f"--listen={self.address}",
             "--metrics-prefix=orders/",
             f"--http-listen=127.0.0.1:{self.http_port}",
             "--grace=2s",
         )
-        targets = [{"targets": [f"127.0.0.1:{self.http_port}"]}]
+        targets = [{"targets": [f"127.0.0.1:{self.http_port}"], "labels": {"lockside_namespace": "default"}}]
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(DEPLOY / "alerts.yaml")],
@@ -59,7 +73,7 @@ class Stack:
         return run(LOCKSIDE, command, "--server", self.address, *arguments, status=status)
 
     def redis(self, command: str) -> None:
-        with socket.create_connection(("127.0.0.1", self.redis_port), timeout=10) as connection:
+        with socket.create_connection(("127.0.0.1", self.sentinels.primary_port), timeout=10) as connection:
             connection.sendall(f"{command}\r\n".encode())
             assert connection.recv(1024) == b"+OK\r\n"
 
@@ -85,7 +99,7 @@ class Stack:
 
 @pytest.fixture(scope="module")
 def stack() -> Iterator[Stack]:
-    """A stack that has seen ordinary traffic, a full Redis and a flush."""
+    """A stack that has seen ordinary traffic, a full Redis, one that takes no writes, and a flush."""
     with ExitStack() as cleanup:
         stack = Stack(Host(cleanup))
         # Twice, with a scrape between, because a rate needs a counter to rise after its first sample.
@@ -96,7 +110,11 @@ def stack() -> Iterator[Stack]:
             stack.redis("CONFIG SET maxmemory 0")
             scraped = f'lockside_calls_total{{outcome="OVERLOADED"}} >= {turn}'
             eventually(partial(stack.has_data, scraped))
-        stack.lockside("acquire", "restored", "--ttl", "10m")
+        stack.redis("CONFIG SET min-replicas-to-write 1")
+        stack.lockside("acquire", "failed", status=UNAVAILABLE)
+        stack.redis("CONFIG SET min-replicas-to-write 0")
+        eventually(lambda: stack.has_data('lockside_calls_total{method="Acquire", outcome="REDIS_DOWN"}'))
+        stack.lockside("acquire", "restored", "--ttl", "10m", "--wait", "50s")
         stack.redis("FLUSHALL")
         eventually(lambda: stack.has_data("lockside_restored_leases_total > 0"))
         yield stack
@@ -141,7 +159,7 @@ def test_real_fault_raises_its_alert(stack: Stack, alert: str) -> None:
 def test_missing_server_raises_its_alerts(host: Host) -> None:
     stack = Stack(host)
     address = f"unix:{host.folder}/other.sock"
-    redis = f"--redis=redis://127.0.0.1:{stack.redis_port}"
+    redis = f"--redis={stack.sentinels.url}"
     other = host.start(LOCKSIDE, "serve", redis, f"--listen={address}", "--grace=2s", "--state-dir=other")
     eventually(lambda: run(LOCKSIDE, "health", "--server", address))
     run(LOCKSIDE, "acquire", "long", "--ttl", "1h", "--wait", "50s", "--server", address)
@@ -149,6 +167,25 @@ def test_missing_server_raises_its_alerts(host: Host) -> None:
     stack.redis("FLUSHALL")
     eventually(lambda: stack.has_data('ALERTS{alertname="LocksideServersMissing"}'))
     eventually(lambda: stack.has_data('ALERTS{alertname="LocksideLongWait"}'))
+
+
+def test_dead_sentinel_lost_lease_and_dead_primary_raise_their_alerts(host: Host) -> None:
+    stack = Stack(host)
+    stop(stack.sentinels.sentinels[0])
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideVoterSilent"}'))
+
+    job = host.start(
+        LOCKSIDE, "run", f"--server={stack.address}", "job", "--", "sh", "-c", ": >began; sleep 600"
+    )
+    eventually((host.folder / "began").stat)
+    stack.lockside("revoke", "job", "--all")
+    assert job.wait(PATIENCE_SECONDS) == LOCK_LOST
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideLeasesLost", alertstate="firing"}'))
+
+    stop(stack.sentinels.primary)
+    stack.lockside("acquire", "failed", status=UNAVAILABLE)
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideElectionStuck"}'))
+    eventually(lambda: stack.has_data('ALERTS{alertname="LocksideAcquiresFailed", alertstate="firing"}'))
 
 
 @pytest.mark.parametrize(

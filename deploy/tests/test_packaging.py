@@ -4,119 +4,32 @@ import json
 import os
 import re
 import shlex
-import signal
+import socket
 import stat
-import subprocess
 import tomllib
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
 import yaml
 
-from support import DEPLOY, LOCKSIDE, ROOT, UNAVAILABLE, Env, Host, eventually, get, run
+from container import (
+    CMD,
+    ENTRYPOINT,
+    IMAGE_ENV,
+    IMAGE_GROUP,
+    Container,
+    assignments,
+    instructions,
+    stops_cleanly,
+)
+from support import DEPLOY, LOCKSIDE, PATIENCE_SECONDS, ROOT, UNAVAILABLE, Env, Host, eventually, get, run
 
-DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", " ")
 UNIT = (DEPLOY / "lockside.service").read_text()
-SHUTDOWN_SECONDS = 10
-CLIENTS_DEFAULT = "127.0.0.1:7470"
-
-
-def instructions(name: str) -> list[str]:
-    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)
 
 
 def directives(name: str) -> list[str]:
     return re.findall(rf"^{name}=(.*)", UNIT, re.MULTILINE)
-
-
-def assignments(lines: list[str]) -> Env:
-    return dict(word.split("=", 1) for line in lines for word in shlex.split(line))
-
-
-IMAGE_ENV = assignments(instructions("ENV"))
-ENTRYPOINT: list[str] = json.loads(instructions("ENTRYPOINT")[-1])
-CMD: list[str] = json.loads(instructions("CMD")[-1])
-IMAGE_GROUP = instructions("USER")[-1].split(":")[1]
-
-
-@dataclass
-class Container:
-    """Runs a file's commands here, with its mounts in a temporary folder and its ports on loopback."""
-
-    host: Host
-    env: Env
-    mounts: dict[str, str]
-    """The name of the volume at each mount point."""
-
-    def __post_init__(self) -> None:
-        self.redis_port = self.host.port()
-        self.http_port = self.host.port()
-        self.grpc_port = self.host.port()
-
-    def volume(self, folder: str) -> Path:
-        assert folder in self.mounts, f"{folder} is on no volume"
-        volume = self.host.folder / self.mounts[folder]
-        volume.mkdir(exist_ok=True)
-        return volume
-
-    def path(self, inside: str) -> Path:
-        folder, name = inside.rsplit("/", 1)
-        return self.volume(folder) / name
-
-    def address(self, inside: str) -> str:
-        if inside == CLIENTS_DEFAULT:
-            return f"127.0.0.1:{self.grpc_port}"
-        assert inside.startswith("unix:")
-        return f"unix:{self.path(inside.removeprefix('unix:'))}"
-
-    def local(self, name: str, value: str) -> str:
-        if name in ("LOCKSIDE_LISTEN", "LOCKSIDE_SERVER"):
-            return ",".join(map(self.address, value.split(",")))
-        if name == "XDG_STATE_HOME":
-            return str(self.volume(f"{value}/lockside").parent)
-        if name == "LOCKSIDE_STATE_DIR":
-            return str(self.volume(value))
-        if name == "LOCKSIDE_HTTP_LISTEN":
-            return f"127.0.0.1:{self.http_port}"
-        if name == "LOCKSIDE_REDIS":
-            return urlsplit(value)._replace(netloc=f"127.0.0.1:{self.redis_port}").geturl()
-        return str(self.path(value)) if name.endswith("_FILE") else value
-
-    def local_env(self, address: str) -> Env:
-        assert address in self.env, "the default address is not this test's to use"
-        # The binary would ignore a misspelt variable.
-        manual = run(LOCKSIDE, "serve", "--help") + run(LOCKSIDE, "health", "--help")
-        assert set(self.env) - {"XDG_STATE_HOME"} <= set(re.findall(r"LOCKSIDE_\w+", manual))
-        return {name: self.local(name, value) for name, value in self.env.items()}
-
-    def serve(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
-        assert Path(program).name == "lockside"
-        return self.host.start(LOCKSIDE, *arguments, env=self.local_env("LOCKSIDE_LISTEN"))
-
-    def run(self, program: str, *arguments: str, status: int = 0) -> str:
-        assert program == "lockside"
-        return run(LOCKSIDE, *arguments, env=self.local_env("LOCKSIDE_SERVER"), status=status)
-
-    def takes_a_lock(self) -> None:
-        lease = self.run("lockside", "acquire", "example", "--wait", "50s")
-        self.run("lockside", "release", lease)
-
-    def serves_loopback(self) -> None:
-        address = self.address(CLIENTS_DEFAULT)
-        run(LOCKSIDE, "run", "--server", address, "--wait", "50s", "over-tcp", "--", "true")
-
-    def keeps_state(self) -> None:
-        folder = self.volume(self.env.get("LOCKSIDE_STATE_DIR") or self.env["XDG_STATE_HOME"] + "/lockside")
-        assert any(path.is_file() for path in folder.rglob("*"))
-
-
-def stops_cleanly(server: subprocess.Popen[bytes]) -> None:
-    assert server.poll() is None
-    server.send_signal(signal.SIGTERM)
-    assert server.wait(SHUTDOWN_SECONDS) == 0
 
 
 def test_image_has_what_cargo_needs() -> None:
@@ -200,23 +113,31 @@ def test_unit_never_gives_up() -> None:
     assert "\nStartLimitIntervalSec=0\n" in UNIT.partition("[Service]")[0]
 
 
-def test_unit_serves_its_group_and_loopback(host: Host) -> None:
+def test_unit_serves_only_its_socket_and_says_when_it_does(host: Host) -> None:
     env = assignments(directives("Environment")) | {"LOCKSIDE_REDIS": "redis://redis"}
     mounts = {
         f"/run/{directives('RuntimeDirectory')[0]}": "runtime",
         f"/var/lib/{directives('StateDirectory')[0]}": "state",
     }
     service = Container(host, env, mounts)
-    host.redis(service.redis_port)
+    systemd = host.cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    systemd.bind(str(host.folder / "notify"))
+    systemd.settimeout(PATIENCE_SECONDS)
+    assert directives("Type") == ["notify"]
     host.cleanup.callback(os.umask, os.umask(int(directives("UMask")[0], 8)))
-    server = service.serve(*shlex.split(directives("ExecStart")[0]))
+    command = shlex.split(directives("ExecStart")[0])
+    server = service.serve(*command, extra_env={"NOTIFY_SOCKET": systemd.getsockname()})
 
+    # Redis is not there yet, and systemd would kill a server that waited for it.
+    assert b"READY=1" in systemd.recv(1024).splitlines()
+    (address,) = env["LOCKSIDE_LISTEN"].split(",")
+    assert stat.S_IMODE(service.path(address.removeprefix("unix:")).stat().st_mode) == 0o660
+    app = Container(host, {"LOCKSIDE_SERVER": address}, mounts)
+    app.run("lockside", "health", "--live")
+
+    host.redis(service.redis_port)
+    app.takes_a_lock()
     eventually(lambda: get(service.http_port, "/readyz"))
-    address = env["LOCKSIDE_LISTEN"].split(",")[0]
-    socket = service.path(address.removeprefix("unix:"))
-    assert stat.S_IMODE(socket.stat().st_mode) == 0o660
-    Container(host, {"LOCKSIDE_SERVER": address}, mounts).takes_a_lock()
-    service.serves_loopback()
     stops_cleanly(server)
     service.keeps_state()
 
