@@ -1,4 +1,4 @@
-"""The cron, leader and concurrency recipes."""
+"""The cron, leader, concurrency, bounded job and handover recipes."""
 
 import os
 import queue
@@ -6,9 +6,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lockside import Lease
+import pytest
+from lockside import Lease, LeaseLost, LockHeld
 
 from harness import EXAMPLES, TIMEOUT, Process, Server, Spawn, eventually
+from recipes.bounded import run_bounded
+from recipes.handover import task, view
 from recipes.leader import campaign, leaders
 from recipes.limit import limited
 
@@ -104,3 +107,35 @@ def test_at_most_three_calls_at_once(servers: list[Server], name: str) -> None:
         finish.set()
         assert max(counts) == 3
     assert not servers[0].inspect(name).holders
+
+
+def test_a_job_that_hangs_lets_the_next_one_in(servers: list[Server], name: str) -> None:
+    done: list[str] = []
+
+    def hang() -> None:
+        with servers[1].client.lock(name, wait=TIMEOUT):
+            done.append("the next job")
+
+    with pytest.raises(LeaseLost, match="max_hold"):
+        run_bounded(servers[0].client, name, 4, [hang, lambda: done.append("a late step")])
+    assert done == ["the next job"]
+
+
+def test_a_view_hands_its_lock_to_a_task(servers: list[Server], name: str) -> None:
+    def refuse(_: str) -> None:
+        raise ConnectionError("the broker is away")
+
+    web, worker = servers[0].client, servers[1].client
+    queued: list[str] = []
+    tokens: list[int] = []
+    with pytest.raises(ConnectionError):
+        view(web, name, refuse)
+    view(web, name, queued.append)
+    with pytest.raises(LockHeld):
+        view(web, name, queued.append)
+    [handle], [holder] = queued, servers[0].inspect(name).holders
+    task(worker, handle, tokens.append)
+    assert not servers[0].inspect(name).holders
+    with pytest.raises(LeaseLost):
+        task(worker, handle, tokens.append)
+    assert tokens == [holder.token]

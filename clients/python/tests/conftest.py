@@ -1,7 +1,9 @@
 import logging
 import socket
+import subprocess
 
 import pytest
+from relay import Relay
 
 
 @pytest.fixture
@@ -20,6 +22,28 @@ def nowhere():
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{bound.getsockname()[1]}"
+
+
+@pytest.fixture
+def relay(lockside_server):
+    with Relay(lockside_server) as relay:
+        yield relay
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    command += [
+        "-addext",
+        "subjectAltName=IP:127.0.0.1,DNS:localhost",
+        "-out",
+        cert,
+        "-keyout",
+        key,
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    return cert, key
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import random
 
 import pytest
@@ -114,3 +115,51 @@ def test_a_loop_that_ends_takes_its_waiters_out_of_the_queue(aio, client):
     with client.lock("a"):
         assert asyncio.run(main()).cancelled()
         until(lambda: not waiters(client, "a"))
+
+
+def test_a_loss_in_a_generator_spares_the_readers_await(aio):
+    steps = []
+
+    async def rows():
+        async with aio.lock("a") as lease:
+            yield lease
+            await asyncio.Event().wait()
+
+    async def main():
+        async for lease in rows():
+            told = asyncio.Event()
+            lease.on_lost(told.set)  # After the block's own.
+            await aio.revoke("a", lease.token)
+            await told.wait()
+            await asyncio.sleep(0.05)
+            steps.append("read")
+
+    with pytest.raises(lockside.LeaseLost):
+        asyncio.run(main())
+    assert steps == ["read"]
+
+
+@pytest.mark.parametrize("is_in_generator", [False, True])
+def test_a_loss_reaches_a_block_through_a_context_manager(aio, is_in_generator):
+    @contextlib.asynccontextmanager
+    async def exclusive():
+        async with aio.lock("a") as lease:
+            yield lease
+
+    async def rows():
+        async with contextlib.AsyncExitStack() as stack:
+            yield await stack.enter_async_context(exclusive())
+            await asyncio.Event().wait()
+
+    async def main():
+        if is_in_generator:
+            async for lease in rows():
+                await aio.revoke("a", lease.token)
+                await lease.wait_lost()
+                await asyncio.sleep(0.05)
+        async with exclusive() as lease:
+            await aio.revoke("a", lease.token)
+            await asyncio.Event().wait()
+
+    with pytest.raises(lockside.LeaseLost):
+        asyncio.run(main())

@@ -52,20 +52,23 @@ def counted(tmp_path, monkeypatch):
     return lambda: [json.loads(line) for line in log.read_text().splitlines()]
 
 
-def check_workers(client, parent, lines):
+def check_workers(client, parent, lines, at_least=8):
     assert len(lines) == 40
-    assert len({line["pid"] for line in lines} - {parent.pid}) >= 8
+    assert len({line["pid"] for line in lines} - {parent.pid}) >= at_least
     assert not any(line["holds_parent_lease"] for line in lines)
     assert f"pid {parent.pid}," in holders(client, "parent")[0].owner
 
 
-def test_gunicorn_workers_come_and_go_under_their_parents_lease(client, counted, tmp_path):
+@pytest.mark.parametrize("kind", ["sync", "gevent"])
+def test_gunicorn_workers_come_and_go_under_their_parents_lease(client, counted, kind):
     with listener() as (fd, port):
         gunicorn = ["-m", "gunicorn", "prefork:wsgi", "--preload", "--bind", f"fd://{fd}"]
         gunicorn += ["--workers", "3", "--max-requests", "5", "--no-control-socket"]
+        gunicorn += ["--worker-class", kind]
         with python(*gunicorn, cwd=APPS, pass_fds=[fd]) as parent, ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda _: get(port, "/"), range(40)))
-            check_workers(client, parent, counted())
+            # A gevent worker takes more requests while it winds down.
+            check_workers(client, parent, counted(), at_least=8 if kind == "sync" else 1)
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 import asyncio
+import contextlib
 import functools
 import inspect
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from support import holders
+from support import PATIENCE, eventually, holders, until
 
 import lockside
 
@@ -78,3 +81,84 @@ def test_what_would_run_unlocked_is_refused(client, aio):
 def test_a_wrong_name_is_refused_at_once(nowhere, name):
     with pytest.raises(lockside.Invalid, match="name"):
         lockside.Client(nowhere).locked(name)(lambda number: None)
+
+
+def logged(function):
+    @functools.wraps(function)
+    def call(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return call
+
+
+def counted(function):
+    return functools.wraps(function)(lambda: enumerate(function()))
+
+
+def test_a_generator_is_refused_however_it_is_wrapped(client, aio):
+    def rows():
+        yield
+
+    async def async_rows():
+        yield
+
+    async def returns_rows():
+        return async_rows()
+
+    for function in [
+        logged(rows),
+        logged(async_rows),
+        counted(rows),
+        lambda: rows(),
+        contextlib.contextmanager(rows),
+        contextlib.asynccontextmanager(async_rows),
+        lambda: contextlib.contextmanager(rows)(),
+    ]:
+        with pytest.raises(TypeError, match=r"use lock\(\) inside it"):
+            client.locked("a")(function)()
+    with pytest.raises(TypeError, match=r"use lock\(\) inside it"):
+        asyncio.run(aio.locked("a")(returns_rows)())
+    assert client.list() == []
+
+
+def test_work_that_is_done_at_the_return_is_not_refused(client, tmp_path):
+    def rows():
+        yield len(holders(client, "a"))
+
+    as_list = functools.wraps(rows)(lambda: list(rows()))
+    assert client.locked("a")(as_list)() == [1]
+    with client.locked("a")(lambda: (tmp_path / "file").open("w"))() as file:
+        assert file.writable()
+
+
+def test_the_lock_is_held_until_a_returned_future_is_done(client):
+    finish = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        future = client.locked("a")(lambda: pool.submit(finish.wait, PATIENCE))()
+        held = holders(client, "a")
+        finish.set()
+    assert (len(held), future.result()) == (1, True)
+    until(lambda: not holders(client, "a"))
+
+
+def test_the_lock_is_held_until_a_returned_task_is_done(aio, client):
+    @aio.locked("a")
+    async def start(finish):
+        return asyncio.create_task(finish.wait())
+
+    async def main():
+        finish = asyncio.Event()
+        task = await start(finish)
+        assert holders(client, "a")
+        finish.set()
+        await task
+        await eventually(lambda: not holders(client, "a"))
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("part", [None, object(), [object()], {"a", "b"}, logged])
+def test_a_part_that_names_nothing_for_certain_is_refused(nowhere, part):
+    ship = lockside.Client(nowhere).locked("order/{order.id}", wait=0)(lambda order: None)
+    with pytest.raises(lockside.Invalid, match=r"\{order.id\} in the lock's name"):
+        ship(SimpleNamespace(id=part))

@@ -24,6 +24,9 @@ BAD_TERMS = [
     ({"labels": ["a"]}, "labels"),
     ({"labels": {str(n): "x" * 10_000 for n in range(500)}}, "far too long"),
     ({"parent": "a"}, "parent"),
+    ({"max_hold": -1}, "max_hold"),
+    ({"max_hold": 0}, "max_hold"),
+    ({"release_on_exit": True}, "unix:PATH"),
 ]
 
 

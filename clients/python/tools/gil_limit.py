@@ -19,8 +19,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lockside.testing
 
-SHARES_OF_TTL = (0.25, 0.34, 0.5, 0.6, 0.75, 0.9)
+SHARES_OF_TTL = (0.1, 0.25, 0.34, 0.5, 0.6, 0.75)
 PROCESSES_AT_ONCE = 30
+STYLES = ("main thread", "other thread, check()", "other thread")
 
 
 def work(ttl: float, step: float, checks: bool) -> None:
@@ -52,12 +53,10 @@ def connections() -> Iterator[dict[str, dict[str, str]]]:
             }
 
 
-def keeps_lease(settings: dict[str, str], ttl: float, step: float, checks: bool) -> bool:
-    command = [sys.executable, __file__, "--ttl", str(ttl), "--step", str(step)]
+def keeps_lease(settings: dict[str, str], ttl: float, step: float, style: str) -> bool:
+    command = [sys.executable, __file__, "--ttl", str(ttl), "--step", str(step), "--style", style]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LOCKSIDE_")}
-    done = subprocess.run(
-        command + ["--checks"] * checks, env=environment | settings, capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=environment | settings, capture_output=True, text=True)
     if done.returncode and "LeaseLost" not in done.stderr:
         raise RuntimeError(done.stderr)
     return done.returncode == 0
@@ -65,16 +64,16 @@ def keeps_lease(settings: dict[str, str], ttl: float, step: float, checks: bool)
 
 def measure(ttl: float, runs: int) -> None:
     print(f"leases kept out of {runs}, with a ttl of {ttl:g} s and steps of")
-    print(" " * 22 + "".join(f"{share * ttl:>7.1f} s" for share in SHARES_OF_TTL))
+    print(" " * 30 + "".join(f"{share * ttl:>7.1f} s" for share in SHARES_OF_TTL))
     with connections() as kinds, ThreadPoolExecutor(PROCESSES_AT_ONCE) as pool:
-        for (kind, settings), checks in itertools.product(kinds.items(), (True, False)):
+        for (kind, settings), style in itertools.product(kinds.items(), STYLES):
             cells = [
-                [pool.submit(keeps_lease, settings, ttl, share * ttl, checks) for _ in range(runs)]
+                [pool.submit(keeps_lease, settings, ttl, share * ttl, style) for _ in range(runs)]
                 for share in SHARES_OF_TTL
             ]
-            title = f"{kind}, {'with' if checks else 'without'} check()"
+            title = f"{kind}, {style}"
             counts = (sum(run.result() for run in cell) for cell in cells)
-            print(f"{title:22}" + "".join(f"{count:>9}" for count in counts), flush=True)
+            print(f"{title:30}" + "".join(f"{count:>9}" for count in counts), flush=True)
 
 
 if __name__ == "__main__":
@@ -82,9 +81,12 @@ if __name__ == "__main__":
     parser.add_argument("--ttl", type=float, default=10)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--step", type=float, help="be one process, with steps of this length")
-    parser.add_argument("--checks", action="store_true", help="with --step: call check() too")
+    parser.add_argument("--style", choices=STYLES, default=STYLES[0], help="with --step")
     options = parser.parse_args()
     if options.step is None:
         measure(options.ttl, options.runs)
+    elif options.style == "main thread":
+        work(options.ttl, options.step, checks=False)
     else:
-        work(options.ttl, options.step, options.checks)
+        with ThreadPoolExecutor() as other:
+            other.submit(work, options.ttl, options.step, "check" in options.style).result()

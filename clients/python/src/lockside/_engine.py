@@ -86,7 +86,7 @@ class Operation(ABC, Generic[T]):
             self.fail(Cancelled("the client was closed"))
         else:
             self.engine.operations.add(self)
-            self.engine.runtime.subjects.add(self)
+            self.engine.runtime.calls.add(self)
             self.start()
 
     def abandon(self) -> None:
@@ -114,7 +114,7 @@ class Operation(ABC, Generic[T]):
     def _finish(self) -> None:
         self.is_done = True
         self.engine.operations.discard(self)
-        self.engine.runtime.subjects.discard(self)
+        self.engine.runtime.calls.discard(self)
         if self._limit:
             self._limit.cancel()
         if self.wake:

@@ -15,12 +15,15 @@ import os
 import selectors
 import socket
 import sys
+from collections.abc import Callable
 from typing import Any, cast
 
 from lockside._clock import now
 
 # A thread that is this late was kept from running.
 _STALL = 0.1
+# Longer than a crowd of ordinary threads causes.
+_LONG_STALL = 0.3
 _POLLIN, _POLLOUT = 0x1, 0x4
 _BYTES_PER_READ = 65_536
 
@@ -30,7 +33,7 @@ class _PollEntry(ctypes.Structure):
 
 
 if sys.platform != "win32":
-    _keeping = ctypes.PyDLL(None, use_errno=True)
+    _keeping = getattr(ctypes, "PyDLL", ctypes.CDLL)(None, use_errno=True)  # PyPy has none.
     _yielding = ctypes.CDLL(None, use_errno=True)
     for _poll in (_keeping.poll, _yielding.poll):
         _poll.argtypes = [ctypes.c_void_p, ctypes.c_ulong, ctypes.c_int]
@@ -83,8 +86,9 @@ class Selector(selectors.SelectSelector):
     _due_back = math.inf
     _stalled_at = -math.inf
 
-    def __init__(self) -> None:
+    def __init__(self, on_long_stall: Callable[[], None]) -> None:
         super().__init__()
+        self._on_long_stall = on_long_stall
         self._table: tuple[list[selectors.SelectorKey], ctypes.Array[_PollEntry]] | None = None
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
@@ -105,18 +109,24 @@ class Selector(selectors.SelectSelector):
         return moment > self._due_back + _STALL or moment < self._stalled_at + within
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        began = now()
-        if began > self._due_back + _STALL:
-            self._stalled_at = began
+        began = self._note_stall()
         self._due_back = math.inf if timeout is None else began + max(0, timeout)
         if sys.platform == "win32":
             return super().select(timeout)
         if timeout is None or timeout > 0:
             ready = self._poll(_yielding, -1 if timeout is None else math.ceil(timeout * 1000))
-            if now() < began + _STALL:
+            if self._note_stall() < began + _STALL:
                 return ready
             # More may have come while this thread waited to get the GIL back.
         return self._poll(_keeping, 0)
+
+    def _note_stall(self) -> float:
+        moment = now()
+        if moment > self._due_back + _STALL:
+            self._stalled_at = moment
+            if moment > self._due_back + _LONG_STALL:
+                self._on_long_stall()
+        return moment
 
     def _poll(self, libc: ctypes.CDLL, millis: int) -> list[tuple[selectors.SelectorKey, int]]:
         if self._table is None:

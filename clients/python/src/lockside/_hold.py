@@ -8,14 +8,11 @@ from lockside._errands import log
 from lockside._errors import LeaseLost
 from lockside._proto import lock_pb2 as pb
 from lockside._runtime import Runtime
-from lockside._threads import sleep_thread
 
 ENDED_ON_SERVER = "it was revoked, or has ended on the server"
 _MAX_HOLD = "its max_hold has passed"
 # The server's limit and this process's estimate of it differ by a message's time on its way.
 _MAX_HOLD_DOUBT = 0.25
-# Enough to reconnect and renew.
-_CATCH_UP = 0.5
 
 
 def answered_at(lease: pb.Lease, sent_at: float) -> float:
@@ -92,15 +89,12 @@ class Hold:
     def _is_at_limit(self, moment: float) -> bool:
         return moment >= self.limit - min(_MAX_HOLD_DOUBT, self.span / 2)
 
+    def is_overdue(self) -> bool:
+        return self.why_ended is None and now() >= self.renew_at
+
     def let_catch_up(self) -> None:
-        """Waits a moment for a renewal that is overdue because this process kept the GIL."""
-        if self.why_ended or now() < self.renew_at or self.runtime.why_no_waiting():
-            return
-        until = now() + _CATCH_UP
-        while self.renew_at <= now() < until and self.runtime.selector.has_stalled(_CATCH_UP):
-            if self.why_ended:
-                return
-            sleep_thread(0.001)
+        if self.is_overdue():
+            self.runtime.let_catch_up([self])
 
     def is_lost(self) -> bool:
         return not (self.is_held() or self.has_lasted)

@@ -43,7 +43,7 @@ class Renewer:
 
     def add(self, hold: Hold) -> None:
         self.holds[hold.id] = hold
-        self._runtime.subjects.add(hold)
+        self._runtime.leases.add(hold)
         hold.renew_at = self._plan_soon(hold)
 
     def remove(self, hold: Hold) -> None:
@@ -52,7 +52,7 @@ class Renewer:
             self._due.pop(hold.id, None)
         self._unplan(hold)
         hold.announce_end()
-        self._runtime.subjects.discard(hold)
+        self._runtime.leases.discard(hold)
 
     def confirm(self, hold: Hold, lease: Lease, sent_at: float) -> None:
         """Takes in a renewal, and plans the next by what it confirms."""
@@ -108,7 +108,7 @@ class Renewer:
             hold.slot = None
 
     def _look(self, slot: float) -> None:
-        is_late = now() > slot + _LAST_LOOK
+        is_late = self._runtime.selector.has_stalled(within=_LAST_LOOK)
         for hold in self._slots.pop(slot)[1]:
             hold.slot = None
             if is_late and hold.is_renewing and hold.why_ended is None and not hold.had_last_look:

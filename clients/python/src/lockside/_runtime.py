@@ -13,18 +13,25 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Protocol, TypeVar
 
 from lockside._clock import now
 from lockside._errands import Courier, Errands, log, run_logged
 from lockside._errors import Cancelled
 from lockside._gil import Selector, socket_pair
+from lockside._pause import Pause
 from lockside._threads import sleep_thread, start_thread, thread_id
 
 T = TypeVar("T")
 
 _EXIT_PATIENCE = 1.0
+# Enough to reconnect and renew.
+_CATCH_UP = 0.5
+
+
+class Renewable(Protocol):
+    def is_overdue(self) -> bool: ...
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -39,7 +46,8 @@ class Runtime:
 
     def __init__(self) -> None:
         self._pid = os.getpid()
-        self.selector = Selector()
+        self._pause = Pause(self._let_leases_catch_up)
+        self.selector = Selector(self._ask_for_pause)
         self.loop = _Loop(self.selector)
         # Like the other collections here, this has an entry or two for each open call.
         self._inbox: deque[Callable[[], object]] = deque()
@@ -50,8 +58,8 @@ class Runtime:
         self._tasks: set[asyncio.Task[Any]] = set()
         self.callbacks = Errands("lockside-lost", self.post)
         self._warnings = Errands("lockside-log", self.post)
-        self.subjects: set[object] = set()
-        """The open calls and the leases, about which there may be something to tell."""
+        self.calls: set[object] = set()
+        self.leases: set[Renewable] = set()
         self.courier = Courier([self._warnings, self.callbacks], self._may_have_news)
         self.chores: set[object] = set()
         """Releases and cancellations that are worth a moment's wait before the process exits."""
@@ -68,7 +76,7 @@ class Runtime:
 
     def _may_have_news(self) -> bool:
         # In the order in which work moves, so that none slips between two looks.
-        return self.is_ours() and bool(self._inbox or self.subjects or self.chores)
+        return self.is_ours() and bool(self._inbox or self.calls or self.leases or self.chores)
 
     def is_ours(self) -> bool:
         """False in a forked child, even if the fork ran no hooks, as in uWSGI."""
@@ -83,6 +91,22 @@ class Runtime:
         if thread_id() == self._thread_id:
             return "a call cannot wait on the library's own thread"  # A finaliser can get here.
         return None
+
+    def let_catch_up(self, leases: Iterable[Renewable]) -> None:
+        """Waits a moment for renewals that are overdue because this thread could not run."""
+        until = now() + _CATCH_UP
+        for lease in leases:
+            while lease.is_overdue() and now() < until:
+                if self.why_no_waiting() or not self.selector.has_stalled(within=_CATCH_UP):
+                    return
+                sleep_thread(0.001)
+
+    def _ask_for_pause(self) -> None:
+        if self.leases:
+            self._pause.request()
+
+    def _let_leases_catch_up(self) -> None:
+        self.let_catch_up(self.leases.copy())
 
     def post(self, work: Callable[[], object]) -> None:
         """From any thread. It takes no lock, so finalisers and signal handlers may call it."""

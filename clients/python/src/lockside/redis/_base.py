@@ -68,13 +68,17 @@ class BaseLock(Generic[AnyLease]):
         self.blocking_timeout = blocking_timeout
         self.thread_local = bool(thread_local)
         self.raise_on_release_error = raise_on_release_error
-        self.local: Any = _Local() if thread_local else SimpleNamespace(token=None, tenure=None)
+        self.local: Any = threading.local() if thread_local else SimpleNamespace()
+        self.local.token = None
 
     @property
     def lease(self) -> AnyLease | None:
         """The lease, with its fencing token, from `acquire` until `release`."""
-        tenure: Tenure[AnyLease] | None = self.local.tenure
+        tenure = self._tenure()
         return tenure.lease if tenure else None
+
+    def _tenure(self) -> Tenure[AnyLease] | None:
+        return getattr(self.local, "tenure", None)
 
     def _lock_name(self) -> str:
         if isinstance(self.name, bytes | memoryview):
@@ -99,7 +103,7 @@ class BaseLock(Generic[AnyLease]):
         self.local.token = token.encode() if isinstance(token, str) else token
 
     def _is_owned(self) -> bool:
-        tenure: Tenure[AnyLease] | None = self.local.tenure
+        tenure = self._tenure()
         if tenure is None:
             return False
         if tenure.is_held():
@@ -110,7 +114,7 @@ class BaseLock(Generic[AnyLease]):
 
     def _take_out(self) -> AnyLease:
         """Before the release, or it could wipe out what the next holder has put here."""
-        tenure: Tenure[AnyLease] | None = self.local.tenure
+        tenure = self._tenure()
         if tenure is None:
             raise self._error(LockError, "it is not locked here, so it cannot be released")
         self.local.tenure = self.local.token = None
@@ -119,7 +123,7 @@ class BaseLock(Generic[AnyLease]):
         return tenure.lease
 
     def _prolong(self, span: float, from_now: bool) -> Literal[True]:
-        tenure: Tenure[AnyLease] | None = self.local.tenure
+        tenure = self._tenure()
         if tenure is None:
             raise self._error(LockError, "it is not locked here, so it cannot be extended")
         if self.timeout is None:
@@ -142,8 +146,3 @@ class BaseLock(Generic[AnyLease]):
         if self.raise_on_release_error:
             raise error
         log.warning("lockside: %s", error)
-
-
-class _Local(threading.local):
-    token: bytes | None = None
-    tenure: object = None
