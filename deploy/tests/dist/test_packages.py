@@ -1,6 +1,5 @@
 """The binary and the packages in target/dist, installed outside the checkout as a user would."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -112,8 +111,7 @@ def test_wheel_brings_the_server_for_a_test(host: Host) -> None:
     assert (venv / "bin/lockside").read_bytes() == Path(LOCKSIDE).read_bytes()
 
     (host.folder / "test_demo.py").write_text(PYTHON_TEST)
-    activated = {"PATH": f"{venv}/bin:{os.environ['PATH']}"}
-    assert "1 passed" in run("env", f"--chdir={host.folder}", "pytest", "test_demo.py", env=activated)
+    assert "1 passed" in run("env", f"--chdir={host.folder}", venv / "bin/pytest", "test_demo.py")
 
 
 def test_other_wheel_is_the_same_library_alone() -> None:
