@@ -136,8 +136,9 @@ def test_every_alert_is_tested_and_documented() -> None:
 
 def test_manual_lists_the_metrics_served(stack: Stack) -> None:
     types = re.findall(r"^# TYPE (\w+) (\w+)", get(stack.http_port, "/metrics"), re.MULTILINE)
-    # OpenMetrics declares a counter without its suffix.
-    served = {(f"{name}_total" if kind == "counter" else name, kind) for name, kind in types}
+    # OpenMetrics declares these kinds without their suffix.
+    suffixes = {"counter": "_total", "info": "_info"}
+    served = {(name + suffixes.get(kind, ""), kind) for name, kind in types}
     assert set(re.findall(r"^\| `(lockside_\w+)\S*` \| (\w+)", MANUAL, re.MULTILINE)) == served
 
 
