@@ -1,5 +1,6 @@
 """What becomes of a lease that is lost: the log, stopping, and max_hold."""
 
+import contextlib
 import gc
 import threading
 from datetime import timedelta
@@ -47,9 +48,14 @@ def test_a_log_handler_that_blocks_holds_up_no_call(client, caplog, monkeypatch)
 def stopping(relay, client):
     """A lease that is lost as no reply reaches its holder, in a list so that it can be dropped."""
     with lockside.Client(relay.address) as holder:
-        leases = [holder.acquire("a", ttl=3)]
+        leases = [holder.acquire("a", ttl=4)]
+        # The server's deadline is kept ahead, so that a slow report of stopping is still in time.
+        twin = client.adopt(leases[0]._hold.id)
         relay.drops_replies = True
         assert leases[0].wait_lost(PATIENCE)
+        with contextlib.suppress(lockside.LeaseLost):  # The report may have come first.
+            twin.detach()
+        del twin
         relay.drops_replies = False
         relay.cut_connections()
         until(lambda: state(client, "a") == ["stopping"])
@@ -58,7 +64,7 @@ def stopping(relay, client):
 
 def test_a_lost_lease_keeps_others_out_until_it_is_released(stopping, client):
     (first,) = holders(client, "a")
-    until(lambda: holders(client, "a")[0].expires_at > first.expires_at + timedelta(seconds=3))
+    until(lambda: holders(client, "a")[0].expires_at > first.expires_at + timedelta(seconds=4))
     assert next(filter(lambda leader: leader.known, client.observe("a"))).token is None
     with pytest.raises(lockside.LeaseLost, match="renewed in time"):
         stopping[0].release()
@@ -72,7 +78,7 @@ def test_a_lost_lease_that_is_dropped_runs_out(stopping, client):
 
 
 def test_max_hold_ends_the_lease_without_a_storm_of_renewals(client, caplog):
-    lease = client.acquire("a", ttl=2, max_hold=4)
+    lease = client.acquire("a", ttl=3, max_hold=5)
     assert lease.wait_lost(PATIENCE)
     until(lambda: not holders(client, "a"))  # Although it has not been released.
     with pytest.raises(lockside.LeaseLost, match="max_hold"):
