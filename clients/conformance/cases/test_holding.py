@@ -122,6 +122,7 @@ def test_a_late_grant_is_not_believed(relayed, relay, server, name):
 def test_a_lost_grant_is_fetched_with_the_same_secret(relayed, relay, server, name):
     relay.delay("Pipeline")
     call = relayed.acquire(name, wait=LONG_MS)
+    eventually(lambda: relay.delayed, "the grant")  # The server gives back one that it never sent.
     token = server.await_holder(name)
     relay.cut()
     lease = relayed.lease(call)
