@@ -33,6 +33,13 @@ test("a lease is renewed while the loop is blocked, even from the moment of its 
   assert.ok(lease.isHeld());
 });
 
+test("blocking work outlasts a first deadline that is nearer than the ttl", async () => {
+  await using server = await startServer(["--grace", "2s"]);
+  await using lease = await server.client.lock("long", { ttlMs: 60_000 });
+  block(4000);
+  assert.ok(lease.isHeld());
+});
+
 test("work that never yields keeps the lease by checking it", async () => {
   await using lease = await client.lock("checking", { ttlMs });
   for (let step = 0; step < 7; step++) {
