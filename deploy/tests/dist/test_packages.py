@@ -155,8 +155,10 @@ def test_jar_has_its_sources(artifact: str) -> None:
             names = [name for name in jar.namelist() if name.endswith(suffix) and "$" not in name]
         return {name.removesuffix(suffix) for name in names}
 
-    assert classes("", ".class")
-    assert classes("", ".class") <= classes("-sources", ".java")
+    # That package has the generated stubs and the shaded dependencies.
+    own = {name for name in classes("", ".class") if not name.startswith("io/lockside/internal/")}
+    assert own
+    assert own <= classes("-sources", ".java")
 
 
 def test_chart_package_adds_the_sidecar_and_has_the_alerts(host: Host) -> None:
