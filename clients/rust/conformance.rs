@@ -32,6 +32,7 @@ fn reply(id: &Value, outcome: Result<Value, Error>) {
             Error::Held(refusal) => json!({ "error": "held", "holder": refusal.holder.as_deref().map(holder) }),
             Error::Lost => json!({ "error": "lost" }),
             Error::Denied(_) => json!({ "error": "denied" }),
+            Error::Internal(_) => json!({ "error": "unavailable", "reason": "INTERNAL" }),
             Error::Invalid(_) => json!({ "error": "invalid" }),
             _ => json!({ "error": "unavailable", "reason": error.reason(), "retry_ms": error.retry_after().map(|it| it.as_millis()) }),
         };
@@ -70,6 +71,7 @@ impl Driver {
             wait(request).into_iter().fold(Lock::new(name.as_str().unwrap_or_default()), Lock::wait);
         lock = millis("ttl_ms").into_iter().fold(lock, Lock::ttl);
         lock = millis("min_hold_ms").into_iter().fold(lock, Lock::min_hold);
+        lock = millis("max_hold_ms").into_iter().fold(lock, Lock::max_hold);
         lock = request["owner"].as_str().into_iter().fold(lock, Lock::owner);
         lock =
             request["max_holders"].as_u64().into_iter().fold(lock, |lock, most| lock.semaphore(most as u32));
@@ -89,14 +91,23 @@ impl Driver {
         json!({ "token": tokens[0], "tokens": tokens })
     }
 
-    async fn release(&self, id: &Value) -> Result<Value, Error> {
+    async fn take_back(&self, id: &Value) -> Vec<Guard> {
         self.cancel_of(id).cancel();
-        let (guards, mut outcome) = (self.leases.borrow_mut().remove(&id.as_u64().unwrap_or(0)), Ok(()));
-        for guard in guards.into_iter().flatten() {
+        let shared = self.leases.borrow_mut().remove(&id.as_u64().unwrap_or(0));
+        let mut guards = Vec::new();
+        for guard in shared.into_iter().flatten() {
             while Rc::strong_count(&guard) > 1 {
                 tokio::task::yield_now().await;
             }
-            outcome = outcome.and(Rc::into_inner(guard).expect("it is the last").release().await);
+            guards.extend(Rc::into_inner(guard));
+        }
+        guards
+    }
+
+    async fn release(&self, id: &Value) -> Result<Value, Error> {
+        let mut outcome = Ok(());
+        for guard in self.take_back(id).await {
+            outcome = outcome.and(guard.release().await);
         }
         outcome.map(|()| json!({}))
     }
@@ -134,6 +145,8 @@ impl Driver {
                 if is_lost { json!({}) } else { std::future::pending().await }
             }
             "release" => self.release(&request["lease"]).await?,
+            "detach" => json!({ "handle": self.take_back(&request["lease"]).await.remove(0).detach().await? }),
+            "adopt" => self.keep(request, vec![client.adopt(request["handle"].as_str().unwrap_or_default()).await?]),
             "inspect" => state(&client.inspect(name).await?),
             "list" => {
                 let locks = client.list(request["prefix"].as_str().unwrap_or_default()).await?;
@@ -162,6 +175,7 @@ impl Driver {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), serde_json::Error> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
     let client = match Client::from_env() {
         Ok(client) => client,
         Err(error) => {

@@ -1,60 +1,89 @@
--- A lock's field: a Head if it has a crowd, a queue or watchers, and then one holder's Record if
--- it has one. A lock with none of these has no field.
+-- A lock's field: a Head if it has a crowd, a queue or watchers, and then one holder's Record if it has
+-- one. A lock with none of these has no field.
 
-Locks = {}
-do
-  -- A queue's lock is soon needed again, so Meta keeps it for the Memory.
-  local MOST_KEPT = 32
+local Clock = require('base/clock')
+local Fields = require('base/fields')
+local Notes = require('base/notes')
+local Holders = require('locks/holders')
+local Lifetime = require('locks/lifetime')
+local Changes = require('layouts/Changes')
+local Head = require('layouts/Head')
+local LeaseKey = require('layouts/LeaseKey')
+local Record = require('layouts/Record')
 
-  local function unpack_lock(field, bytes)
-    local lock, at = {
-      field = field, holder = false, record = false, dirty = false, news = false, places = false, tag = 0,
-      first = Limit.NOBODY, last = Limit.NOBODY, waiting = 0, queue = 0, watched_until = 0,
-      crowd = 0, due = 0, pages = '', groups = '',
-    }, 1
-    -- A Head starts with 0, where a Record starts with its mode.
-    if byte(bytes) == 0 then at = read_head(lock, bytes, 1) end
-    if at <= #bytes then lock.holder, lock.record = unpack_record(bytes, at), at == 1 and bytes end
-    return lock
+local Locks = {}
+
+local function read(call, field)
+  local bytes = Fields.get(call, field) or ''
+  local lock = {
+    field = field, holder = false, record = false, is_dirty = false, news = false,
+    tag = 0, first = Limit.NOBODY, last = Limit.NOBODY, waiting = 0, queue = 0, watched_until = 0, change = 0,
+    crowd = 0, due = 0, pruned_in = 0, pages = '', groups = '', extra = '',
+  }
+  -- A Head starts with 0, where a Record starts with its mode.
+  local at = bytes:byte() == 0 and Head.read(lock, bytes, 1) or 1
+  if lock.watched_until > 0 and lock.watched_until <= call.now then
+    lock.watched_until = 0
+    lock.is_dirty = true
   end
-
-  local function read(field)
-    local bytes = Fields.get(field) or ''
-    local lock = Meta.kept_locks and Meta.kept_locks[field]
-    if not lock or lock.bytes ~= bytes then lock = unpack_lock(field, bytes) end
-    if lock.holder then Holders.review(lock, lock.holder) end
-    if lock.watched_until > 0 and lock.watched_until <= now then lock.watched_until, lock.dirty = 0, true end
-    work = work + 4 + #bytes / 256
-    return lock
+  if at <= #bytes then
+    lock.holder = Record.unpack(bytes, at)
+    lock.record = at == 1 and bytes or bytes:sub(at)
+    Holders.review(call, lock, lock.holder)
   end
+  call.work = call.work + 4 + #bytes / 256
+  return lock
+end
 
-  local function keep(lock, bytes)
-    if not Meta.kept_locks or Meta.kept_count == MOST_KEPT then Meta.kept_locks, Meta.kept_count = {}, 0 end
-    if not Meta.kept_locks[lock.field] then Meta.kept_count = Meta.kept_count + 1 end
-    Meta.kept_locks[lock.field], lock.bytes, lock.dirty, lock.news = lock, bytes, false, false
+function Locks.open(call, field)
+  if not call.locks then call.locks = {} end
+  local lock = call.locks[field]
+  if not lock then
+    lock = read(call, field)
+    call.locks[field] = lock
+    call.locks[#call.locks + 1] = lock
   end
+  call.work = call.work + 3
+  return lock
+end
 
-  function Locks.open(field)
-    open_locks, work = open_locks or {}, work + 3
-    local lock = open_locks[field]
-    if not lock then
-      lock = read(field)
-      open_locks[field] = lock
-      if Meta.has_old_records then Migration.import(lock) end
-    end
-    return lock
+-- The record as others are shown it: with the time until which it is in the way. Nil once that is past.
+function Locks.show(call, holder)
+  local ends = Lifetime.ends(call, holder)
+  if ends <= call.now then return nil end
+  local stored = holder.in_the_way_until
+  if holder.expires <= call.now then holder.in_the_way_until = ends end
+  local record = Record.pack(holder)
+  holder.in_the_way_until = stored
+  return record
+end
+
+-- A watcher that has the change before this one need not read the lock again.
+local function tell_watchers(call, lock)
+  local gone, shown = {}, {}
+  for _, news in ipairs(lock.news) do
+    local record = not news.is_gone and Locks.show(call, news.holder)
+    if record then shown[#shown + 1] = record else gone[#gone + 1] = LeaseKey.pack(news.holder) end
   end
+  local changes = {
+    after = lock.change, now = call.now, waiting = lock.waiting,
+    shown = table.concat(shown), gone = table.concat(gone),
+  }
+  lock.change = Clock.next_number(call)
+  lock.is_dirty = true
+  Notes.send(call, Limit.EVERYONE, NoteKind.CHANGED, lock.field, lock.change, 0, Changes.pack(changes))
+end
 
-  function Locks.save()
-    for field, lock in pairs(open_locks) do
-      if lock.dirty then
-        local bytes = lock.holder and (lock.record or pack_record(lock.holder)) or ''
-        if lock.waiting > 0 or lock.crowd > 0 or lock.watched_until > 0 then bytes = pack_head(lock) .. bytes end
-        Fields.set(field, bytes ~= '' and bytes)
-      end
-      if lock.news and lock.watched_until > 0 then Notes.send(Limit.EVERYONE, NoteKind.CHANGED, field) end
-      local is_simple = lock.crowd == 0 and not lock.was_pruned
-      if lock.waiting > 0 and is_simple then keep(lock, Fields.get(field)) else lock.bytes = nil end
+function Locks.save_all(call)
+  for _, lock in ipairs(call.locks) do
+    if lock.news then tell_watchers(call, lock) end
+    if lock.is_dirty then
+      local bytes = lock.holder and (lock.record or Record.pack(lock.holder)) or ''
+      local needs_head = lock.waiting > 0 or lock.crowd > 0 or lock.watched_until > 0 or lock.extra ~= ''
+      if needs_head then bytes = Head.pack(lock) .. bytes end
+      Fields.set(call, lock.field, bytes ~= '' and bytes)
     end
   end
 end
+
+return Locks

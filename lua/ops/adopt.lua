@@ -1,23 +1,38 @@
--- adopt: one step through the shard's long leases, for a server that takes over from a gone one.
--- It gets an ADOPTED note for each that no live server is sure to remember.
+-- adopt: [adoption] one step through the locks under a GONE server's claim: the lock that is given, or
+-- those under a prefix. The sender gets an ADOPTED note for each lease that no live server is sure to remember.
 --   in:   Adopt
---   out:  NAMES, with the next cursor
-Operations[Op.ADOPT] = { unpack = unpack_adopt, run = function(_, adopt)
-  local STEP = 64
-  local cursor, fields = Fields.scan(adopt.cursor, '[LH]*', STEP)
-  for _, field in ipairs(fields) do
-    local lease, at = nil, 1
-    if field:sub(1, 1) == 'H' then lease, at = unpack_lease_key(field, 2) end
-    local lock = Locks.open(field:sub(at))
-    local holder = lock.holder
-    if lease then holder = Holders.find(lock, lease) end
+--   out:  FOUND, with the next cursor
+
+local Fields = require('base/fields')
+local Notes = require('base/notes')
+local Roster = require('roster/roster')
+local Holders = require('locks/holders')
+local Locks = require('locks/locks')
+local Found = require('layouts/Found')
+local Record = require('layouts/Record')
+
+local STEP = 128
+
+local function adopt_from(call, lock)
+  for _, holder in ipairs(Holders.all(call, lock)) do
     -- A live server that was one of several to confirm it may have missed the reply.
-    if holder and holder.span > adopt.grace and Servers.get(holder.confirmer).state ~= State.LIVE then
+    local confirmer = Roster.find(call, holder.confirmer)
+    if not (confirmer and confirmer.state == State.LIVE) then
       holder.confirmer = Limit.EVERYONE
-      Holders.save(lock, holder)
-      Notes.send(Sender.server, NoteKind.ADOPTED, lock.field, 0, 0, pack_record(holder))
+      Holders.save(call, lock, holder)
+      Notes.send(call, call.sender.server, NoteKind.ADOPTED, lock.field, 0, 0, Record.pack(holder))
     end
   end
-  work = work + STEP
-  return Answer.NAMES, pack_names({ cursor = cursor, lines = '' })
-end }
+end
+
+local function adopt(call, field, given)
+  local cursor, fields = '0', { field }
+  if field == '' then
+    cursor, fields = Fields.scan(call, given.cursor, Fields.locks_under(given.prefix), STEP)
+    call.work = call.work + STEP
+  end
+  for _, each in ipairs(fields) do adopt_from(call, Locks.open(call, each)) end
+  return Answer.FOUND, Found.pack({ cursor = cursor, entries = '' })
+end
+
+return { layout = require('layouts/Adopt'), run = adopt }

@@ -1,16 +1,15 @@
--- check: tells a server whether a lease that it remembers is still in the way, and has another
--- server keep a copy of a long one.
---   in:   Check
+-- check: tells a server whether a lease that it remembers is still in the way.
+--   in:   LeaseKey
 --   out:  LEASE | NO
-Operations[Op.CHECK] = { unpack = unpack_check, run = function(field, check)
-  local lock = Locks.open(field)
-  local holder = Holders.find(lock, check)
+
+local Holders = require('locks/holders')
+local Locks = require('locks/locks')
+local Record = require('layouts/Record')
+
+local function check(call, field, lease)
+  local holder = Holders.find(call, Locks.open(call, field), lease)
   if not holder then return Answer.NO end
-  if check.keeper == Sender.server then
-    holder.keeper = Sender.server
-    Holders.save(lock, holder)
-  elseif check.keeper ~= 0 then
-    Notes.send(check.keeper, NoteKind.KEEP, field, 0, 0, pack_record(holder))
-  end
-  return Answer.LEASE, pack_record(holder)
-end }
+  return Answer.LEASE, Record.pack(holder)
+end
+
+return { layout = require('layouts/LeaseKey'), run = check }

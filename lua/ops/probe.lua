@@ -1,61 +1,72 @@
--- probe: the call of a server that has nothing else to send. It looks after the roster, and sweeps
--- away what has ended and that nobody has come back for. All servers share the sweep's cursor and
--- pace, and only the one whose step found much is told to hurry.
+-- probe: the call of a server that has nothing else to send. It looks after the roster, and sweeps away
+-- what has ended and that nobody has come back for. All servers share the sweep's cursor and pace, and
+-- only the one whose step found much is told to hurry.
 --   in:   Probe
 --   out:  YES if there is more to do at once | NO
-do
-  local STEP = 128
 
-  local sweepers = {}
+local Clock = require('base/clock')
+local Fields = require('base/fields')
+local Gate = require('roster/gate')
+local Upkeep = require('roster/upkeep')
+local Crowd = require('locks/crowd')
+local Holders = require('locks/holders')
+local Locks = require('locks/locks')
+local Queue = require('locks/queue')
+local Place = require('layouts/Place')
 
-  function sweepers.L(field)
-    local lock = Locks.open(field)
-    local before = lock.crowd
-    if before > 0 then Crowd.prune(lock) end
-    return before - lock.crowd + (lock.dirty and not lock.was_pruned and 1 or 0)
-  end
+local STEP = 128
 
-  -- Most fields of a crowded lock are not its own.
-  function sweepers.H(field)
-    return sweepers.L(field:sub(#pack_lease_key({ key = Limit.NOBODY, serial = 0 }) + 2))
-  end
+-- Each returns how many things it has removed.
+local sweepers = {}
 
-  function sweepers.W(field)
-    local lock = Locks.open(unpack_place(Fields.get(field), 1).field)
-    local waiter = Queue.find(lock, field:sub(2))
-    if waiter and #waiter.askers > 0 then return 0 end
-    if waiter then Queue.remove(lock, waiter) else Fields.set(field, false) end
-    return 1
-  end
-
-  function sweepers.T(field)
-    if Gate.expects_leases() then return 0 end
-    Fields.set(field, false)
-    return 1
-  end
-
-  -- After a step that failed, the next only moves on. What is passed over comes up in the next round.
-  local function sweep(skips)
-    local cursor, fields = Fields.scan(Meta.sweep_cursor, '*', STEP)
-    local removed = 0
-    for _, field in ipairs(skips and {} or fields) do
-      if work > MAX_WORK then break end
-      local sweeper = sweepers[field:sub(1, 1)]
-      if sweeper and Fields.get(field) then removed = removed + sweeper(field) end
-    end
-    Meta.sweep_cursor = cursor
-    return removed > STEP / 20
-  end
-
-  Operations[Op.PROBE] = { unpack = unpack_probe, run = function(_, probe)
-    if Meta.stage == Stage.IMPORTING then
-      Migration.step()
-      return Answer.YES
-    end
-    local is_due = Clock.is_sweep_due()
-    if Meta.stage ~= Stage.OPEN or not (is_due or probe.hurries) then return Answer.NO end
-    if is_due then Roster.tidy() end
-    Meta.next_sweep = is_due and now + SWEEP_INTERVAL or Meta.next_sweep
-    return sweep(probe.skips) and Answer.YES or Answer.NO
-  end }
+sweepers[Tag.LOCK] = function(call, field)
+  local lock = Locks.open(call, field)
+  local before = lock.crowd
+  Holders.prune(call, lock)
+  return before - lock.crowd + (lock.is_dirty and not lock.was_pruned and 1 or 0)
 end
+
+-- Most fields of a crowded lock are not its own.
+sweepers[Tag.HOLDER] = function(call, field)
+  return sweepers[Tag.LOCK](call, Crowd.lock_field_of(field))
+end
+
+sweepers[Tag.WAITER] = function(call, field)
+  local lock = Locks.open(call, Place.unpack(Fields.get(call, field), 1).field)
+  local waiter = Queue.find(call, lock, field:sub(#Tag.WAITER + 1))
+  if waiter and #waiter.askers > 0 then return 0 end
+  if waiter then Queue.remove(call, lock, waiter) else Fields.set(call, field, false) end
+  return 1
+end
+
+sweepers[Tag.TOMBSTONE] = function(call, field)
+  if Gate.expects_leases(call, Fields.get(call, field)) then return 0 end
+  Fields.set(call, field, false)
+  return 1
+end
+
+-- After a step that failed, the next only moves on. What is passed over comes up in the next round.
+local function sweep(call, skips)
+  local cursor, fields = Fields.scan(call, call.meta.sweep_cursor, '*', STEP)
+  local removed = 0
+  for _, field in ipairs(skips and {} or fields) do
+    if call.work > Limit.WORK then break end
+    local sweeper = sweepers[field:sub(1, 1)]
+    if sweeper and Fields.get(call, field) then removed = removed + sweeper(call, field) end
+  end
+  call.meta.sweep_cursor = cursor
+  return removed > STEP / 20
+end
+
+local function probe(call, _, given)
+  local is_due = Clock.is_sweep_due(call)
+  -- A server that may not grant believes no expiry, so its sweep would find nothing.
+  if not Gate.may_grant(call) or not (is_due or given.hurries) then return Answer.NO end
+  if is_due then
+    Upkeep.tidy(call)
+    Clock.plan_sweep(call)
+  end
+  return sweep(call, given.skips) and Answer.YES or Answer.NO
+end
+
+return { layout = require('layouts/Probe'), run = probe }

@@ -1,27 +1,30 @@
 -- revoke: stops every lease with this token from renewing; with force, frees the lock too.
 --   in:   Revoke
 --   out:  YES | NO if no holder has the token | RECOVERING
-Operations[Op.REVOKE] = { unpack = unpack_revoke, run = function(field, revoke)
-  if Meta.stage ~= Stage.OPEN then return RollCall.refuse(0) end
-  local lock = Locks.open(field)
-  -- A token is its lease's serial, except in a re-entry.
-  local serial, holders = pack('<d', revoke.token), { lock.holder or nil }
-  for _, group in ipairs(Crowd.groups(lock)) do
-    if group.token == revoke.token then serial = nil end
-  end
-  for page in lock.pages:gmatch('.') do
-    for _, holder in ipairs(Crowd.on_page(lock, page, serial)) do holders[#holders + 1] = holder end
-  end
 
+local Gate = require('roster/gate')
+local Holders = require('locks/holders')
+local Locks = require('locks/locks')
+local Tombstones = require('locks/tombstones')
+local Turns = require('locks/turns')
+local Undo = require('locks/undo')
+
+local function revoke(call, field, given)
+  if call.meta.stage ~= Stage.OPEN then return Gate.wait_for_pause(call) end
+  local lock = Locks.open(call, field)
+  -- A permit is never re-entered, so its token is its serial, which its page lists.
+  local is_semaphore = lock.holder and lock.holder.mode == Mode.SEMAPHORE
   local answer = Answer.NO
-  for _, holder in ipairs(holders) do
-    if holder.token == revoke.token then
+  for _, holder in ipairs(Holders.all(call, lock, is_semaphore and struct.pack('<d', given.token) or nil)) do
+    if holder.token == given.token then
       answer = Answer.YES
       Undo.forbid(holder)
-      Holders.finish(lock, holder, revoke.force and Mark.REVOKED + Mark.RELEASED or Mark.REVOKED, revoke.force)
-      if revoke.force then Tombstones.add(holder) end
+      Holders.finish(call, lock, holder, given.force and Mark.REVOKED + Mark.RELEASED or Mark.REVOKED, given.force)
+      if given.force then Tombstones.add(call, field, holder) end
     end
   end
-  Queue.advance(lock)
+  Turns.advance(call, lock)
   return answer
-end }
+end
+
+return { layout = require('layouts/Revoke'), run = revoke }

@@ -1,19 +1,40 @@
--- scan: one step through the names of the shard's locks.
+-- scan: one step through the shard's locks. One that is a single record comes with it, and any other
+-- must be inspected.
 --   in:   Scan
---   out:  NAMES | RECOVERING
-Operations[Op.SCAN] = { unpack = unpack_scan, run = function(_, scan)
-  local STEP = 128
-  if Meta.stage ~= Stage.OPEN and not scan.allow_incomplete then return RollCall.refuse(0) end
-  -- A cursor means nothing to another Redis process.
-  local pattern = 'L' .. scan.prefix:gsub('[%*%?%[%]\\]', '\\%0') .. '*'
-  local cursor, fields = Fields.scan(scan.epoch == Meta.epoch and scan.cursor or '0', pattern, STEP)
-  local names = {}
-  for _, field in ipairs(fields) do
-    local bytes = Fields.get(field)
-    if bytes and (not scan.contended_only or byte(bytes) == 0 and unpack_head(bytes, 1).waiting > 0) then
-      names[#names + 1] = field:sub(2)
-    end
+--   out:  FOUND | RECOVERING
+
+local Fields = require('base/fields')
+local Gate = require('roster/gate')
+local Locks = require('locks/locks')
+local Entry = require('layouts/Entry')
+local Found = require('layouts/Found')
+local Head = require('layouts/Head')
+
+local STEP = 128
+
+-- Nil if the lock is not to be shown.
+local function entry_of(call, field, contended_only)
+  local bytes = Fields.get(call, field)
+  if not bytes then return nil end
+  local name = field:sub(#Tag.LOCK + 1)
+  if bytes:byte() == 0 then
+    if contended_only and Head.unpack(bytes, 1).waiting == 0 then return nil end
+    return Entry.pack({ name = name, record = '' })
   end
-  work = work + 2 * STEP
-  return Answer.NAMES, pack_names({ cursor = cursor, lines = concat(names, '\n') })
-end }
+  local holder = not contended_only and Locks.open(call, field).holder
+  local record = holder and Locks.show(call, holder)
+  return record and Entry.pack({ name = name, record = record }) or nil
+end
+
+local function scan(call, _, given)
+  if call.meta.stage ~= Stage.OPEN and not given.allow_incomplete then return Gate.wait_for_pause(call) end
+  -- A cursor means nothing to another Redis process.
+  local from = given.epoch == call.meta.epoch and given.cursor or '0'
+  local cursor, fields = Fields.scan(call, from, Fields.locks_under(given.prefix), STEP)
+  local entries = {}
+  for _, field in ipairs(fields) do entries[#entries + 1] = entry_of(call, field, given.contended_only) end
+  call.work = call.work + 2 * STEP
+  return Answer.FOUND, Found.pack({ cursor = cursor, entries = table.concat(entries) })
+end
+
+return { layout = require('layouts/Scan'), run = scan }

@@ -1,20 +1,42 @@
--- withdraw: takes back whatever a call that never reported a grant has left behind.
+-- withdraw: takes back whatever a call that never reported a grant has left behind. With `is_final`, no
+-- other call with this key can have reported it either: the key is private, or the client says so.
 --   in:   Withdraw
 --   out:  HELD | RECOVERING
-Operations[Op.WITHDRAW] = { unpack = unpack_withdraw, run = function(field, withdraw)
-  local lock = Locks.open(field)
-  Queue.leave(lock, withdraw.key, withdraw.attempt)
-  for _, holder in ipairs(Holders.with_key(lock, withdraw.key)) do
-    if Undo.withdraw(holder, withdraw.attempt, withdraw.private) then
-      Holders.finish(lock, holder, Mark.RELEASED, true)
-    else
-      Holders.save(lock, holder)
-    end
+
+local Notes = require('base/notes')
+local Claims = require('roster/claims')
+local Gate = require('roster/gate')
+local Holders = require('locks/holders')
+local Locks = require('locks/locks')
+local Queue = require('locks/queue')
+local Tombstones = require('locks/tombstones')
+local Turns = require('locks/turns')
+local Undo = require('locks/undo')
+local Record = require('layouts/Record')
+local Refusal = require('layouts/Refusal')
+
+local function take_back(call, lock, holder, withdraw)
+  -- A min_hold that outlasts a release belongs to a job that has run.
+  if holder.marks >= Mark.RELEASED then return end
+  if withdraw.is_final or Undo.withdraw(call, lock, holder, withdraw.attempt) then
+    Tombstones.add(call, lock.field, holder)
+    Holders.finish(call, lock, holder, Mark.RELEASED, true)
+  elseif Holders.save(call, lock, holder) then
+    -- [repeat] The sender learns that it is not the only one to decide about this lease.
+    Notes.send(call, call.sender.server, NoteKind.SHARED, lock.field, 0, 0, Record.pack(holder))
   end
-  Queue.advance(lock)
-  if withdraw.ttl > longest_ttl then
-    need_roll_call()
-    return RollCall.refuse(withdraw.ttl)
-  end
-  return Answer.HELD, pack_refusal({ holder = Holders.sample(lock), next_end = 0, keep_asking = false })
-end }
+end
+
+local function withdraw(call, field, given)
+  local lock = Locks.open(call, field)
+  Queue.leave(call, lock, given.key, not given.is_final and given.attempt or nil)
+  for _, holder in ipairs(Holders.with_key(call, lock, given.key)) do take_back(call, lock, holder, given) end
+  Turns.advance(call, lock)
+
+  if not Gate.may_grant(call) then return Gate.wait_for_others(call) end
+  local obstacle = Holders.count(lock) == 0 and Claims.in_the_way(call, field)
+  if obstacle then return Gate.wait_for_claim(call, obstacle) end
+  return Answer.HELD, Refusal.pack({ holder = Holders.sample(call, lock), next_end = 0, keep_asking = false })
+end
+
+return { layout = require('layouts/Withdraw'), run = withdraw }

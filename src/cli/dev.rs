@@ -38,7 +38,7 @@ pub struct Dev {
 
 impl Dev {
     pub async fn run(mut self) -> Result<ExitCode> {
-        self.server.log_format.install();
+        let _log = self.server.log_format.install();
         let (signal, orphaned) = (stop_signal()?, parent_ends());
         let stop = async {
             tokio::select! {

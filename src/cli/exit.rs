@@ -27,6 +27,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         Some(Error::Denied(_)) => {
             (NOT_ALLOWED, "Check --token or --client-cert against the server's auth file.")
         }
+        Some(Error::Internal(_)) => (UNAVAILABLE, "The server's log has more."),
         Some(Error::Overloaded(_)) => (UNAVAILABLE, "Try again in a few seconds."),
         Some(Error::Recovering(_)) => (UNAVAILABLE, "Wait with --wait, or see `lockside status`."),
         Some(error @ Error::Unavailable(_)) => (

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::proto::{ForgetRequest, admin_service_client::AdminServiceClient};
 
-/// Declare a missing server and its clients dead, which ends the long wait for it. If one of
+/// Declare a missing server and its clients dead, which ends its claims. If one of
 /// them still works, a lock can have two holders
 #[derive(Args)]
 #[command(after_help = "Example:\n  lockside forget 3f09c2a41b7e5")]

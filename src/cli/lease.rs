@@ -61,7 +61,7 @@ impl Acquire {
     pub async fn run(self) -> Result<ExitCode> {
         // This process ends at once. The script that called it is the holder.
         let lock =
-            self.terms.lock(describe_process(caller() as i32)).wait(self.terms.wait.unwrap_or_default());
+            self.terms.lock(describe_process(caller() as i32)).unrenewed().wait(self.terms.wait.unwrap_or_default());
         let client = self.connection.client()?;
         let guard = client.acquire(enter(&client, &self.terms, lock, &Outer::all()).await?).await?;
         if self.terms.ttl.is_none() && stderr().is_terminal() {
@@ -83,7 +83,7 @@ impl Acquire {
                 "released the lock again, because its lease id could not be written: {error}"
             ));
         }
-        guard.detach();
+        guard.leave();
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,11 +1,17 @@
-use std::{cmp::Reverse, collections::BTreeMap, process::ExitCode};
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+    process::ExitCode,
+    time::SystemTime,
+};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use prost::Message;
 
 use super::{
     connect::{Connection, answer},
-    output::{INCOMPLETE, complain, lock_json, locks_text, print, print_json, time},
+    output::{INCOMPLETE, complain, json_text, lock_json, locks_text, print, time},
 };
 use crate::{
     limits::PAGE_SIZE,
@@ -19,6 +25,8 @@ enum Order {
     Waiters,
     /// Longest held first
     Age,
+    /// As they are found, which takes little memory. A lock may show twice
+    None,
 }
 
 /// List the locks that are held or waited for
@@ -40,9 +48,66 @@ pub struct List {
     connection: Connection,
 }
 
+/// A lock that waits to be sorted. Encoded, it takes a tenth of the memory.
+struct Row {
+    name: Box<str>,
+    waiter_count: i32,
+    acquired: Option<SystemTime>,
+    encoded: Box<[u8]>,
+}
+
+impl Row {
+    fn new(mut lock: LockState) -> Self {
+        Self {
+            name: std::mem::take(&mut lock.name).into(),
+            waiter_count: lock.waiter_count,
+            acquired: lock.holders.first().map(|holder| time(holder.acquire_time)),
+            encoded: lock.encode_to_vec().into(),
+        }
+    }
+
+    fn lock(&self) -> Result<LockState> {
+        Ok(LockState { name: self.name.to_string(), ..LockState::decode(&*self.encoded)? })
+    }
+}
+
+/// Prints one table or one JSON array, a part at a time.
+struct Printer {
+    is_json: bool,
+    count: usize,
+}
+
+impl Printer {
+    fn print(&mut self, locks: &[LockState], is_incomplete: bool) -> io::Result<()> {
+        if self.is_json {
+            let mut out = io::stdout().lock();
+            for (lock, position) in locks.iter().zip(self.count..) {
+                let mut json = lock_json(lock);
+                json["incomplete"] = is_incomplete.into();
+                write!(out, "{}{}", if position == 0 { '[' } else { ',' }, json_text(&json))?;
+            }
+        } else if !locks.is_empty() {
+            let table = locks_text(locks);
+            let without_header = table.split_once('\n').map_or("", |(_, rows)| rows);
+            print(if self.count == 0 { &table } else { without_header })?;
+        }
+        self.count += locks.len();
+        Ok(())
+    }
+
+    fn finish(&self) -> io::Result<()> {
+        match (self.is_json, self.count) {
+            (true, 0) => print("[]"),
+            (true, _) => print("]"),
+            (false, 0) => print(locks_text(&[])),
+            (false, _) => Ok(()),
+        }
+    }
+}
+
 impl List {
     pub async fn run(self) -> Result<ExitCode> {
-        let (client, mut locks, mut is_incomplete) = (self.connection.client()?, BTreeMap::new(), false);
+        let client = self.connection.client()?;
         let mut request = ListRequest {
             prefix: self.prefix.unwrap_or_default(),
             page_size: PAGE_SIZE as i32,
@@ -50,31 +115,35 @@ impl List {
             allow_incomplete: true,
             contended_only: self.contended,
         };
+        let mut printer = Printer { is_json: self.json, count: 0 };
+        let mut rows = Vec::new();
+        let mut is_incomplete = false;
         loop {
             let page = answer(&client, client.stub().list(request.clone())).await?;
-            locks.extend(page.locks.into_iter().map(|lock| (lock.name.clone(), lock)));
-            (is_incomplete, request.page_token) = (is_incomplete || page.incomplete, page.next_page_token);
+            is_incomplete |= page.incomplete;
+            match self.sort {
+                Order::None => printer.print(&page.locks, is_incomplete)?,
+                _ => rows.extend(page.locks.into_iter().map(Row::new)),
+            }
+            request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
                 break;
             }
         }
-        let mut locks: Vec<_> = locks.into_values().collect();
+        rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        rows.dedup_by(|a, b| a.name == b.name);
         match self.sort {
-            Order::Name => {}
-            Order::Waiters => locks.sort_by_key(|lock| Reverse(lock.waiter_count)),
-            Order::Age => locks.sort_by_key(|lock| {
-                Reverse(lock.holders.first().map(|holder| Reverse(time(holder.acquire_time))))
-            }),
+            Order::Name | Order::None => {}
+            Order::Waiters => rows.sort_by_key(|row| Reverse(row.waiter_count)),
+            Order::Age => rows.sort_by_key(|row| Reverse(row.acquired.map(Reverse))),
         }
-        let as_json = |lock: &LockState| {
-            let mut json = lock_json(lock);
-            json["incomplete"] = is_incomplete.into();
-            json
-        };
-        if self.json { print_json(&locks.iter().map(as_json).collect()) } else { print(locks_text(&locks)) }?;
+        for part in rows.chunks(PAGE_SIZE) {
+            printer.print(&part.iter().map(Row::lock).collect::<Result<Vec<_>>>()?, is_incomplete)?;
+        }
+        printer.finish()?;
         if is_incomplete {
             complain(INCOMPLETE);
-        } else if locks.is_empty() && request.prefix.contains('*') {
+        } else if printer.count == 0 && request.prefix.contains('*') {
             complain(
                 "the prefix is taken literally and is no pattern: leave out the * and whatever follows it",
             );

@@ -2,6 +2,7 @@
 
 mod connect;
 mod dev;
+mod embedded;
 mod exit;
 mod forget;
 mod health;
@@ -49,7 +50,7 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Serve>),
     Dev(dev::Dev),
-    Run(run::Run),
+    Run(Box<run::Run>),
     Acquire(lease::Acquire),
     Extend(lease::Extend),
     Release(lease::Release),

@@ -13,6 +13,8 @@ pub struct Outer {
     name: String,
     lease_id: String,
     is_exclusive: bool,
+    #[serde(default)]
+    is_shared: bool,
 }
 
 impl Outer {
@@ -21,6 +23,7 @@ impl Outer {
             name: terms.name.clone(),
             lease_id: guard.lease_id().into(),
             is_exclusive: terms.is_exclusive(),
+            is_shared: terms.is_shared(),
         }
     }
 
@@ -42,8 +45,11 @@ pub async fn enter(client: &Client, terms: &Terms, lock: Lock, all: &[Outer]) ->
         match client.stub().extend(probe).await.map_err(Error::from) {
             Err(Error::Lost | Error::Invalid(_)) => continue,
             _ if outer.is_exclusive && terms.is_exclusive() => return Ok(lock.within_lease(&outer.lease_id)),
+            _ if terms.is_shared() && (outer.is_exclusive || outer.is_shared) => {
+                return Ok(lock.within_lease(&outer.lease_id));
+            }
             _ => {
-                let message = "a `lockside run` around this one holds the same lock, and only an exclusive lock can be re-entered";
+                let message = "a `lockside run` around this one holds the same lock, so this would wait for itself: a semaphore cannot be re-entered, nor a shared lock as exclusive";
                 return Err(Error::Invalid(message.into()));
             }
         }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::in_words,
-    proto::{Holder, LockState, Mode},
+    proto::{Holder, HolderState, LockState, Mode},
 };
 
 pub const INCOMPLETE: &str = "this was read during a pause, so it is possibly incomplete";
@@ -39,8 +39,12 @@ pub fn printable(text: &str) -> String {
 }
 
 /// One line. JSON itself escapes only the first 32 control characters.
+pub fn json_text(value: &Value) -> String {
+    escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c)))
+}
+
 pub fn print_json(value: &Value) -> io::Result<()> {
-    print(escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c))))
+    print(json_text(value))
 }
 
 pub fn span(given: Option<prost_types::Duration>) -> Duration {
@@ -79,6 +83,7 @@ pub fn lock_json(lock: &LockState) -> Value {
             "owner": holder.owner, "labels": holder.labels, "fencing_token": holder.fencing_token,
             "state": word(holder.state().as_str_name()),
             "acquire_time": stamp(holder.acquire_time), "expire_time": stamp(holder.expire_time),
+            "renew_time": stamp(holder.renew_time), "server_id": holder.server_id,
         })
     });
     let waiters = lock.waiters.iter().map(|waiter| {
@@ -98,7 +103,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     table.trim_fmt()
 }
 
-fn holder_row(holder: &Holder) -> [String; 6] {
+fn holder_row(holder: &Holder) -> [String; 8] {
     let labels: Vec<_> = holder.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     [
         holder.owner.clone(),
@@ -106,6 +111,8 @@ fn holder_row(holder: &Holder) -> [String; 6] {
         holder.fencing_token.to_string(),
         since(holder.acquire_time),
         rough(time(holder.expire_time).duration_since(SystemTime::now()).unwrap_or_default()),
+        format!("{} ago", rough(time(holder.renew_time).elapsed().unwrap_or_default())),
+        holder.server_id.clone(),
         labels.join(" "),
     ]
 }
@@ -117,7 +124,7 @@ pub fn lock_text(lock: &LockState) -> String {
         text += &format!(", {} waiting", lock.waiter_count);
     }
     if !lock.holders.is_empty() {
-        let header = ["HOLDER", "STATE", "TOKEN", "SINCE", "EXPIRES IN", "LABELS"];
+        let header = ["HOLDER", "STATE", "TOKEN", "SINCE", "EXPIRES IN", "RENEWED", "SERVER", "LABELS"];
         text += &format!("\n\n{}", table(header, lock.holders.iter().map(holder_row)));
     }
     if !lock.waiters.is_empty() {
@@ -145,7 +152,7 @@ pub fn locks_text(locks: &[LockState]) -> String {
             .holders
             .iter()
             .map(Holder::state)
-            .min()
+            .min_by_key(|state| (*state == HolderState::Lingering, *state))
             .map(|state| word(state.as_str_name()))
             .unwrap_or_default();
         [lock.name.clone(), mode(lock), state, holders_in_short(lock), since, lock.waiter_count.to_string()]

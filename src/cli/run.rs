@@ -5,7 +5,7 @@ use std::{
     io::{IsTerminal, Write, stderr},
     path::Path,
     process::ExitCode,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::Result;
@@ -21,23 +21,34 @@ use tokio::{
 
 use super::{
     connect::Connection,
+    embedded::{Embedded, EmbeddedFlags},
     exit::HELD,
     inspect::inspect,
     nesting::{Outer, enter},
-    output::{complain, holders_in_short, printable, rough},
+    output::{complain, holders_in_short, printable, rough, span, time},
     supervisor::{Ending, Order, PASSED_ON, Supervisor},
     terms::Terms,
 };
-use crate::{Client, Error, Guard, client::describe};
+use crate::{
+    Client, Error, Guard,
+    client::{Builder, Refusal, describe},
+    proto::{GetInfoRequest, HolderState},
+};
 
-/// How long it bears with an absent server or Redis, beyond a --wait.
+/// How long it bears with an absent server, beyond a --wait.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The same for an absent Redis: some Sentinels take a minute just to begin an election.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(90);
+/// Less the time since the last renewal, and up to 6 s to stop the command, this outlasts an outage of 45 s.
+const DEFAULT_TTL: Duration = Duration::from_secs(60);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 const EXAMPLES: &str = "\
 Examples:
   lockside run migrations -- ./migrate.sh                      wait for the lock
   lockside run nightly --wait 0s --min-hold 5m -- ./report.sh  from cron, on one host of many
   lockside run encoder --max-holders 4 -- ./encode.sh a.mp4    at most four at once
+  lockside run nightly --redis redis://redis:6379 -- ./job.sh  without a server
 
 The command gets LOCKSIDE_FENCING_TOKEN. If the lock is in doubt, it and all its descendants get
 SIGTERM and then SIGKILL before anyone else can have the lock. So does whatever it leaves running
@@ -60,52 +71,115 @@ pub struct Run {
     command: Vec<OsString>,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    embedded: EmbeddedFlags,
+}
+
+/// How `run` itself ends.
+enum Exit {
+    Status(ExitCode),
+    /// By the signal that it got while it was waiting.
+    Signal(Signal),
+    /// By SIGINT, as its command did.
+    Interrupted { status: ExitCode, by_terminal: bool },
 }
 
 impl Run {
     pub async fn run(self) -> Result<ExitCode> {
         let mut signals = catch_signals()?;
-        let client = self.connection.builder()?.patience(PATIENCE).build()?;
+        let mut server = self.embedded.start().await?;
+        let builder = server.as_ref().map_or_else(|| self.connection.builder(), |server| Ok(server.builder()));
+        let exit = self.run_with(builder?, &mut server, &mut signals).await;
+        if let Some(server) = server {
+            server.stop().await;
+        }
+        match exit? {
+            Exit::Status(status) => Ok(status),
+            Exit::Signal(signal) => {
+                raise(signal).and(SigSet::from(signal).thread_unblock())?;
+                Ok((128 + signal as u8).into())
+            }
+            Exit::Interrupted { status, by_terminal } => {
+                // A shell stops its script only if it has had the signal itself, and its child has died of it.
+                // The terminal sent it to the command's group alone.
+                if by_terminal {
+                    killpg(getpgrp(), Signal::SIGINT)?;
+                }
+                raise(Signal::SIGINT).and(SigSet::from(Signal::SIGINT).thread_unblock())?;
+                Ok(status)
+            }
+        }
+    }
+
+    async fn run_with(
+        &self,
+        builder: Builder,
+        server: &mut Option<Embedded>,
+        signals: &mut mpsc::Receiver<Signal>,
+    ) -> Result<Exit> {
+        let client = builder.patience(PATIENCE).through_outages(OUTAGE_PATIENCE, RENEWAL_INTERVAL).build()?;
         let mut outer = Outer::all();
-        let program = self.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
-        let lock = self.terms.lock(describe(program, std::process::id() as i32));
-        let acquire = async { client.acquire(enter(&client, &self.terms, lock, &outer).await?).await };
+        let has_server = server.is_some();
         let acquired = tokio::select! {
-            acquired = acquire => acquired,
+            acquired = self.acquire(&client, &outer) => acquired,
             never = show_wait(&client, &self.terms.name) => match never {},
-            error = obey(&mut signals) => return Err(error.into()),
+            Some(error) = async { Some(server.as_mut()?.failure().await) } => return Err(error),
+            signal = obey(signals, has_server) => return Ok(Exit::Signal(signal?)),
         };
         let guard = match acquired {
-            // Under cron this is the usual outcome on every host but one, and no reason for mail.
-            Err(Error::Held(message)) => {
+            Err(Error::Held(refusal)) => {
+                // Under cron this is the usual outcome on every host but one, and no reason for mail.
                 if stderr().is_terminal() {
-                    complain(printable(&message));
+                    complain(self.explain(&refusal));
                 }
-                return Ok(self.conflict_exit_code.into());
+                return Ok(Exit::Status(self.conflict_exit_code.into()));
             }
             acquired => acquired?,
         };
         outer.push(Outer::new(&self.terms, &guard));
-        let outcome = self.supervise(&guard, &outer, &mut signals).await;
+        let outcome = self.supervise(&guard, &outer, signals).await;
         let has_started = outcome.as_ref().is_ok_and(|(_, ending)| *ending != Some(Ending::NeverStarted));
-        match timeout(RELEASE_PATIENCE, async {
-            if has_started { guard.release().await } else { guard.give_back().await }
+        // Also a lease that is lost must be released before this process ends: it keeps others out.
+        let release = async { client.end(&guard.leave(), !has_started).await };
+        if !timeout(RELEASE_PATIENCE, release).await.is_ok_and(|released| released.is_ok()) {
+            complain("could not release the lock; it is free once Redis is back, or once its ttl has run out");
+        }
+        Ok(match outcome? {
+            (status, Some(Ending::Interrupted { by_terminal })) => Exit::Interrupted { status, by_terminal },
+            (status, _) => Exit::Status(status),
         })
-        .await
-        {
-            Ok(Ok(()) | Err(Error::Lost)) => {}
-            _ => complain("could not release the lock; it is free once its ttl has run out"),
+    }
+
+    async fn acquire(&self, client: &Client, outer: &[Outer]) -> Result<Guard, Error> {
+        let program = self.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
+        let lock = self.terms.lock(describe(program, std::process::id() as i32));
+        let lock = enter(client, &self.terms, lock, outer).await?;
+        if self.terms.ttl.is_some() {
+            return client.acquire(lock).await;
         }
-        let (status, ending) = outcome?;
-        if let Some(Ending::Interrupted { by_terminal }) = ending {
-            // A shell stops its script only if it has had the signal itself, and its child has died of it.
-            // The terminal sent it to the command's group alone.
-            if by_terminal {
-                killpg(getpgrp(), Signal::SIGINT)?;
-            }
-            raise(Signal::SIGINT).and(SigSet::from(Signal::SIGINT).thread_unblock())?;
+        let refusal = match client.acquire(lock.clone().ttl(DEFAULT_TTL)).await {
+            Err(refusal @ Error::Invalid(_)) => refusal,
+            outcome => return outcome,
+        };
+        // The server's --max-ttl may be below the default.
+        let info = client.stub().get_info(GetInfoRequest {}).await;
+        match info.map(|info| span(info.get_ref().max_ttl)) {
+            Ok(max_ttl) if max_ttl < DEFAULT_TTL => client.acquire(lock.ttl(max_ttl)).await,
+            _ => Err(refusal),
         }
-        Ok(status)
+    }
+
+    fn explain(&self, refusal: &Refusal) -> String {
+        let Some(holder) = refusal.holder.as_ref().filter(|holder| holder.state() == HolderState::Lingering) else {
+            return printable(refusal);
+        };
+        let left = rough(time(holder.expire_time).duration_since(SystemTime::now()).unwrap_or_default());
+        let name = printable(&self.terms.name.replace('\'', "'\\''"));
+        format!(
+            "the command was not run: {} has had the lock already, and its --min-hold keeps it for another {left}.\n\
+             To run it anyway, first free the lock: lockside revoke '{name}' --all --force",
+            printable(&holder.owner)
+        )
     }
 
     async fn supervise(
@@ -116,8 +190,8 @@ impl Run {
     ) -> Result<(ExitCode, Option<Ending>)> {
         let mut deadline = guard.deadline().ok_or(Error::Lost)?;
         let ttl = deadline - Instant::now();
-        let (notice, margin) =
-            ((ttl / 5).min(Duration::from_secs(5)), (ttl / 10).min(Duration::from_secs(1)));
+        let notice = (ttl / 5).min(Duration::from_secs(5));
+        let margin = (ttl / 10).min(Duration::from_secs(1));
         let token = guard.token().to_string();
         let mut supervisor = Supervisor::start(&self.command, notice, |process| {
             process.env("LOCKSIDE_FENCING_TOKEN", token).envs([Outer::variable(outer)]);
@@ -134,7 +208,8 @@ impl Run {
                 }
                 Some(signal) = signals.recv() => Order::Signal(signal),
                 renewed = guard.deadline_after(deadline), if is_held => {
-                    (is_held, deadline) = (renewed.is_some(), renewed.unwrap_or(deadline));
+                    is_held = renewed.is_some();
+                    deadline = renewed.unwrap_or(deadline);
                     if is_held { Order::kill_at(deadline - margin)? } else { Order::Lost }
                 }
             };
@@ -152,13 +227,15 @@ fn catch_signals() -> Result<mpsc::Receiver<Signal>> {
     Ok(receiver)
 }
 
-/// Lets each signal do what it would have done. The server clears up after a caller that dies.
-async fn obey(signals: &mut mpsc::Receiver<Signal>) -> nix::Error {
+/// Lets each signal do what it would have done. The server clears up after a caller that dies. One that
+/// `has_server` inside itself must stop that first, so it is given the signals that ask it to end.
+async fn obey(signals: &mut mpsc::Receiver<Signal>, has_server: bool) -> nix::Result<Signal> {
     while let Some(signal) = signals.recv().await {
-        let set = SigSet::from(signal);
-        if let Err(error) = raise(signal).and(set.thread_unblock()).and(set.thread_block()) {
-            return error;
+        if has_server && [Signal::SIGTERM, Signal::SIGINT].contains(&signal) {
+            return Ok(signal);
         }
+        let set = SigSet::from(signal);
+        raise(signal).and(set.thread_unblock()).and(set.thread_block())?;
     }
     std::future::pending().await
 }

@@ -23,7 +23,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Result<ExitCode> {
-        self.server.log_format.install();
+        let _log = self.server.log_format.install();
         let stop = stop_signal()?;
         Server::bind(&self.redis, &self.server, Ownership::Shared).await?.run(stop).await?;
         Ok(ExitCode::SUCCESS)

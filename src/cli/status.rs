@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{
     Client, Error,
-    proto::{GetStatusRequest, GetStatusResponse, Server, admin_service_client::AdminServiceClient},
+    model::Names,
+    proto::{Claim, GetStatusRequest, GetStatusResponse, Server, admin_service_client::AdminServiceClient},
 };
 
 pub const SERVER_COLUMNS: [&str; 7] =
-    ["SERVER", "STATE", "HOST", "VERSION", "LAST CONTACT", "LEASES", "REACH"];
+    ["SERVER", "STATE", "HOST", "VERSION", "LAST CONTACT", "LEASES", "CLAIMS"];
 
 /// Show Redis, the shards, any pause and every server. It works during a pause and an outage
 #[derive(Args)]
@@ -38,13 +39,17 @@ fn awaited(status: &GetStatusResponse) -> impl Iterator<Item = &str> {
 }
 
 pub fn pause_in_short(status: &GetStatusResponse) -> Option<String> {
-    let (pause, up_to) = (status.pause.as_ref()?, |left| rough(span(left) + Duration::from_millis(999)));
+    if status.blackout_shards > 0 {
+        return Some("Redis has no primary, so nothing is granted. Holders keep their leases through the election".into());
+    }
+    let pause = status.pause.as_ref()?;
+    let up_to = |left| rough(span(left) + Duration::from_millis(999));
     let mut names: Vec<_> = awaited(status).take(4).collect();
     names.get_mut(3).into_iter().for_each(|last| *last = "more");
     let whom = if names.is_empty() { "servers that it may not know of".into() } else { names.join(", ") };
     Some(match span(pause.left).is_zero() && status.paused_shards == 0 {
         true => format!(
-            "callers with long ttls wait up to {} more for {whom}, because {}",
+            "the locks that {whom} had claimed wait up to {} more, because {}",
             up_to(pause.long_wait_left),
             pause.explanation
         ),
@@ -57,7 +62,25 @@ pub fn pause_in_short(status: &GetStatusResponse) -> Option<String> {
 }
 
 pub fn shards_in_short(status: &GetStatusResponse) -> String {
-    format!("{} open, {} paused, {} down", status.open_shards, status.paused_shards, status.down_shards)
+    let usual = format!("{} open, {} paused, {} down", status.open_shards, status.paused_shards, status.down_shards);
+    match status.blackout_shards {
+        0 => usual,
+        count => format!("{usual}, {count} in a blackout"),
+    }
+}
+
+fn names_of(claim: &Claim) -> Names {
+    Names { prefix: claim.prefix.clone(), shortest: claim.shortest as usize, longest: claim.longest as usize }
+}
+
+/// Empty if no server has a claim.
+fn claims_text(status: &GetStatusResponse) -> String {
+    let mut rows = Vec::new();
+    for server in &status.servers {
+        let row = |claim: &Claim| [server.id.clone(), names_of(claim).to_string(), rough(span(claim.length))];
+        rows.extend(server.claims.iter().map(row));
+    }
+    if rows.is_empty() { String::new() } else { format!("\n\n{}", table(["SERVER", "CLAIM", "LENGTH"], rows.into_iter())) }
 }
 
 pub fn server_row(status: &GetStatusResponse, server: &Server) -> [String; 7] {
@@ -76,7 +99,10 @@ pub fn server_row(status: &GetStatusResponse, server: &Server) -> [String; 7] {
         server.version.clone(),
         server.last_contact.map_or("unknown".into(), |silence| format!("{} ago", rough(span(Some(silence))))),
         server.last_contact.map_or("unknown".into(), |_| server.leases.to_string()),
-        rough(span(server.reach)),
+        match server.claims.len() {
+            0 => "none".into(),
+            count => format!("{count}, up to {}", rough(span(server.reach))),
+        },
     ]
 }
 
@@ -94,20 +120,28 @@ fn text(status: &GetStatusResponse) -> String {
     lines.extend(status.troubles.iter().map(|trouble| format!("Trouble:   {trouble}")));
     let lines: Vec<_> = lines.iter().map(|line| printable(line)).collect();
     format!(
-        "{}\n\n{}",
+        "{}\n\n{}{}",
         lines.join("\n"),
-        table(SERVER_COLUMNS, status.servers.iter().map(|server| server_row(status, server)))
+        table(SERVER_COLUMNS, status.servers.iter().map(|server| server_row(status, server))),
+        claims_text(status)
     )
 }
 
 fn as_json(status: &GetStatusResponse) -> Value {
     let seconds = |given: Option<prost_types::Duration>| given.map(|given| span(Some(given)).as_secs_f64());
+    let claim = |claim: &Claim| {
+        json!({
+            "prefix": claim.prefix, "shortest": claim.shortest, "longest": claim.longest,
+            "length_seconds": seconds(claim.length),
+        })
+    };
     let servers = status.servers.iter().map(|server| {
         json!({
             "id": server.id, "state": word(server.state().as_str_name()), "host": server.host, "version": server.version,
             "last_contact_seconds": seconds(server.last_contact), "leases": server.leases,
             "grace_seconds": seconds(server.grace), "reach_seconds": seconds(server.reach),
             "awaited": server.awaited, "forgotten": server.forgotten,
+            "claims": server.claims.iter().map(claim).collect::<Value>(),
         })
     });
     let pause = status.pause.as_ref().map(|pause| {
@@ -118,7 +152,10 @@ fn as_json(status: &GetStatusResponse) -> Value {
     });
     json!({
         "server_id": status.server_id, "namespace": status.namespace, "topology": status.topology, "primaries": status.primaries,
-        "shards": { "open": status.open_shards, "paused": status.paused_shards, "down": status.down_shards },
+        "shards": {
+            "open": status.open_shards, "paused": status.paused_shards, "down": status.down_shards,
+            "blackout": status.blackout_shards,
+        },
         "pause": pause, "servers": servers.collect::<Value>(), "troubles": status.troubles,
     })
 }

@@ -58,7 +58,7 @@ impl Watch {
         loop {
             let lock = match states.message().await {
                 Ok(Some(response)) => response.lock.unwrap_or_default(),
-                Ok(None) => return Ok(Error::Unavailable("the server ended the stream".into())),
+                Ok(None) => return Ok(Error::broken_stream()),
                 Err(status) => return Ok(status.into()),
             };
             *count += 1;

@@ -45,11 +45,13 @@ pub struct Builder {
     tls: Option<ClientTlsConfig>,
     token: Option<String>,
     patience: Option<Duration>,
+    outage_patience: Duration,
+    longest_rest: Duration,
 }
 
 impl Builder {
     pub(super) fn new(address: String) -> Self {
-        Self { address, tls: None, token: None, patience: None }
+        Self { address, tls: None, token: None, patience: None, outage_patience: Duration::ZERO, longest_rest: Duration::MAX }
     }
 
     /// Connects over TLS.
@@ -66,6 +68,12 @@ impl Builder {
     /// waits out a pause. Releases are repeated for this long too, and otherwise for 30 s.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
+    }
+
+    /// For `lockside run`: it bears with an absent Redis for at least this long, and renews at least this often.
+    #[doc(hidden)]
+    pub fn through_outages(self, outage_patience: Duration, longest_rest: Duration) -> Self {
+        Self { outage_patience, longest_rest, ..self }
     }
 
     /// Checks the settings; it connects at the first call. It needs a Tokio runtime.
@@ -105,6 +113,8 @@ impl Builder {
             InterceptedService::new(endpoint.connect_lazy(), Bearer(header)),
             self.address,
             self.patience,
+            self.outage_patience,
+            self.longest_rest,
         ))
     }
 }

@@ -5,14 +5,19 @@ use std::{
     time::Duration,
 };
 
-use super::{Client, Error, pipeline::OpenCall};
-use crate::proto::{AcquireRequest, pipeline_call::Request, pipeline_reply::Result as Reply};
+use tokio::time::{sleep, timeout};
 
-/// After this long the grant is left to run out.
-const PATIENCE: Duration = Duration::from_secs(10);
+use super::{Client, Error, belief::span, pipeline::OpenCall};
+use crate::{
+    limits::RETRY_DELAY,
+    proto::{AcquireRequest, WithdrawRequest, pipeline_call::Request, pipeline_reply::Result as Reply},
+};
 
-/// The server takes back a grant that it could not send, but not one that was lost on the way. So
-/// when this is dropped in doubt, it repeats each request, and gives back what comes.
+/// How long a withdrawal is repeated if the request has no ttl. After the ttl it would achieve nothing.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The server takes back a grant that it could not send, but not one that was lost on the way. So when
+/// this is dropped in doubt, it withdraws each request by its secret.
 pub struct Doubt<'a> {
     client: &'a Client,
     requests: &'a [AcquireRequest],
@@ -34,7 +39,7 @@ impl<'a> Doubt<'a> {
         self.is_in_doubt.store(true, Relaxed);
     }
 
-    /// Cancel-safe: dropped, it leaves the queue, or has its grant given back.
+    /// Cancel-safe: dropped, it leaves the queue, or has its grant withdrawn.
     pub async fn ask(&self, request: AcquireRequest) -> Result<Reply, Error> {
         let mut asking = Asking { doubt: self, call: None };
         let reply = asking.call.insert(self.client.0.pipeline.send(Request::Acquire(request))?).reply().await;
@@ -42,44 +47,59 @@ impl<'a> Doubt<'a> {
         reply
     }
 
-    /// Notes how one try has ended. A repeat that is answered would have found the grant.
+    /// Notes how one try has ended. A repeat that is granted or refused would have found the grant.
     pub fn note<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
-        match outcome.as_ref().err().and_then(Error::reason) {
-            Some("UNREACHABLE") => self.begin(),
-            Some(_) => {}
-            None => self.is_in_doubt.store(false, Relaxed),
+        match &outcome {
+            Err(error) if error.is_unreachable() => self.begin(),
+            Ok(_) | Err(Error::Held(_)) => self.is_in_doubt.store(false, Relaxed),
+            Err(_) => {}
         }
         outcome
     }
 }
 
-async fn give_back(client: &Client, reply: Result<Reply, Error>) {
-    if let Ok(Reply::Acquire(granted)) = reply {
-        let _ = client.end(&granted.lease.unwrap_or_default().id, true).await;
-    }
+/// Any answer ends it: a server that cannot reach Redis keeps the withdrawal.
+async fn withdraw(client: &Client, request: AcquireRequest) {
+    let patience = request.ttl.map_or(PATIENCE, |ttl| span(Some(ttl)));
+    let AcquireRequest { name, retry_secret, parent_lease_id, .. } = request;
+    let request = WithdrawRequest { name, retry_secret, parent_lease_id };
+    let must_repeat = |status| {
+        let error = Error::from(status);
+        error.is_unreachable() || error.reason() == Some("SHUTTING_DOWN")
+    };
+    let repeated = async {
+        while client.stub().withdraw(request.clone()).await.is_err_and(must_repeat) {
+            sleep(RETRY_DELAY).await;
+        }
+    };
+    let _ = timeout(patience, repeated).await;
 }
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
         let Some(mut call) = self.call.take() else { return };
-        let (client, requests) = (self.doubt.client.clone(), self.doubt.requests.to_vec());
+        let client = self.doubt.client.clone();
+        let requests = self.doubt.requests.to_vec();
         client.0.pipeline.cancel(&call);
         self.doubt.client.0.runtime.spawn(async move {
-            let reply = Doubt::new(&client, &requests).note(call.reply().await);
-            give_back(&client, reply).await;
+            let reply = call.reply().await;
+            if reply.as_ref().is_ok() || reply.as_ref().is_err_and(Error::is_unreachable) {
+                Doubt::new(&client, &requests).begin();
+            }
         });
     }
 }
 
 impl Drop for Doubt<'_> {
     fn drop(&mut self) {
-        for request in self.requests.iter().filter(|_| self.is_in_doubt.load(Relaxed)) {
-            let (client, request) =
-                (self.client.clone(), AcquireRequest { min_hold: None, ..request.clone() });
+        if !self.is_in_doubt.load(Relaxed) {
+            return;
+        }
+        for request in self.requests.iter().cloned() {
+            let client = self.client.clone();
             let Ok(turn) = client.0.cleanups.clone().try_acquire_owned() else { return };
             self.client.0.runtime.spawn(async move {
-                let repeat = |_| client.0.pipeline.call(Request::Acquire(request.clone()));
-                give_back(&client, client.repeat(Some(PATIENCE), None, repeat).await).await;
+                withdraw(&client, request).await;
                 drop(turn);
             });
         }

@@ -30,7 +30,31 @@ pub enum Error {
     Recovering(String),
     /// The server or Redis could not be reached, so the outcome is unknown.
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Outage),
+    /// A record in Redis is damaged, or the server has a bug. Its log has more.
+    #[error("{0}")]
+    Internal(String),
+}
+
+/// What could not be reached. It derefs to its message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    reason: &'static str,
+    message: String,
+}
+
+impl std::ops::Deref for Outage {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.message)
+    }
 }
 
 /// Who stood in the way. It derefs to its message.
@@ -55,13 +79,9 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// `Unavailable` holds only a message, so these starts tell its reasons apart.
-pub(super) const UNREACHABLE: &str = "cannot reach the server";
-const REASONS: [(&str, &str); 3] = [
-    ("no trusted Redis", "REDIS_DOWN"),
-    ("the server is shutting down", "SHUTTING_DOWN"),
-    ("a record in Redis", "INTERNAL"),
-];
+/// The reason of an outage that the server has not explained, and the start of its message.
+const UNREACHABLE: &str = "UNREACHABLE";
+const CANNOT_REACH: &str = "cannot reach the server";
 
 impl Error {
     fn new(code: Code, reason: &str, message: String, holder: Option<Holder>) -> Self {
@@ -72,7 +92,11 @@ impl Error {
             Code::Unauthenticated | Code::PermissionDenied => Self::Denied(message),
             Code::ResourceExhausted => Self::Overloaded(message),
             _ if reason == "RECOVERING" => Self::Recovering(message),
-            _ => Self::Unavailable(message),
+            _ if reason == "INTERNAL" => Self::Internal(message),
+            _ => {
+                let known = ["REDIS_DOWN", "SHUTTING_DOWN", "CANCELLED"].into_iter().find(|known| *known == reason);
+                Self::Unavailable(Outage { reason: known.unwrap_or(UNREACHABLE), message })
+            }
         }
     }
 
@@ -86,12 +110,7 @@ impl Error {
         match self {
             Self::Overloaded(_) => Some("OVERLOADED"),
             Self::Recovering(_) => Some("RECOVERING"),
-            Self::Unavailable(message) => Some(
-                REASONS
-                    .iter()
-                    .find(|(start, _)| message.starts_with(start))
-                    .map_or("UNREACHABLE", |(_, reason)| reason),
-            ),
+            Self::Unavailable(outage) => Some(outage.reason),
             _ => None,
         }
     }
@@ -105,12 +124,30 @@ impl Error {
         matches!(self, Self::Unavailable(message) if ["peer certificate", "fatal alert"].iter().any(|it| message.contains(it)))
     }
 
-    pub(super) fn broken_stream() -> Self {
-        Self::Unavailable(format!("{UNREACHABLE}: it ended the stream without an answer"))
+    pub(super) fn is_unreachable(&self) -> bool {
+        self.reason() == Some(UNREACHABLE)
+    }
+
+    pub(super) fn unreachable(cause: impl fmt::Display) -> Self {
+        Self::Unavailable(Outage { reason: UNREACHABLE, message: format!("{CANNOT_REACH}: {cause}") })
+    }
+
+    /// Says which server could not be reached.
+    pub(super) fn at(mut self, address: &str) -> Self {
+        if let Self::Unavailable(outage) = &mut self
+            && let Some(cause) = outage.message.strip_prefix(CANNOT_REACH).filter(|cause| cause.starts_with(':'))
+        {
+            outage.message = format!("{CANNOT_REACH} at {address}{cause}");
+        }
+        self
+    }
+
+    pub(crate) fn broken_stream() -> Self {
+        Self::unreachable("it ended the stream without an answer")
     }
 
     pub(super) fn no_answer() -> Self {
-        Self::Unavailable(format!("{UNREACHABLE}: it did not answer in time"))
+        Self::unreachable("it did not answer in time")
     }
 }
 
@@ -124,7 +161,7 @@ impl From<Status> for Error {
         // A transport error says what happened only in its innermost cause.
         let cause = std::iter::successors(std::error::Error::source(&status), |error| error.source()).last();
         let message =
-            cause.map_or_else(|| status.message().into(), |cause| format!("{UNREACHABLE}: {cause}"));
+            cause.map_or_else(|| status.message().into(), |cause| format!("{CANNOT_REACH}: {cause}"));
         Self::new(status.code(), reason.unwrap_or_default(), message, holder)
     }
 }
@@ -139,7 +176,8 @@ impl From<proto::PipelineFailure> for Error {
 #[test]
 fn the_servers_reasons_come_through() {
     use crate::model::Error::{Internal, RedisDown, ShuttingDown};
-    for error in [RedisDown, ShuttingDown, Internal(String::new())] {
+    for error in [RedisDown, ShuttingDown] {
         assert_eq!(Error::from(Status::from(error.clone())).reason(), Some(error.reason()));
     }
+    assert!(!Error::from(Status::from(Internal(String::new()))).is_transient());
 }

@@ -16,3 +16,14 @@ pub fn read_secret(setting: &str, path: &Path) -> io::Result<String> {
         text.ok_or_else(|| io::Error::other(format!("{setting} {} must be saved as UTF-8", path.display())))?;
     Ok(text.trim_end_matches(['\r', '\n']).into())
 }
+
+#[cfg(unix)]
+pub fn inode_of(path: &str) -> std::io::Result<u64> {
+    use std::os::unix::fs::MetadataExt;
+    Ok(std::fs::metadata(path)?.ino())
+}
+
+#[cfg(not(unix))]
+pub fn inode_of(_: &str) -> std::io::Result<u64> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

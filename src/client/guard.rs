@@ -3,14 +3,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::time::{timeout, timeout_at};
+use tokio::time::timeout_at;
 
 use super::{Client, Error, belief::Belief};
 
-/// The server may be why a lease was lost, so after this its release goes on in the background.
-const LOST_PATIENCE: Duration = Duration::from_secs(2);
-
-/// A held lock. It renews itself, and is released when dropped.
+/// A held lock. It renews itself, and is released when dropped. If it is lost in an outage, it keeps
+/// others out until then.
 ///
 /// Dropping sends the release in the background, so a program that exits right afterwards should
 /// call [`release`](Self::release), or the lock stays taken until its ttl ends.
@@ -18,20 +16,19 @@ const LOST_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Guard {
     pub(super) client: Client,
     pub(super) belief: Arc<Belief>,
-    pub(super) name: String,
-    pub(super) token: u64,
+    pub(super) releases_on_exit: bool,
     pub(super) release_on_drop: bool,
 }
 
 impl Guard {
     /// The lock's name.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.belief.name
     }
 
     /// The fencing token: greater than that of every earlier grant of this lock.
     pub fn token(&self) -> u64 {
-        self.token
+        self.belief.token
     }
 
     /// The lease's id. Whoever has it can extend and release the lease.
@@ -84,18 +81,29 @@ impl Guard {
     }
 
     async fn end(mut self, waive_min_hold: bool) -> Result<(), Error> {
-        let (was_held, ending) = (self.belief.end(), self.client.end(self.lease_id(), waive_min_hold));
-        if !was_held {
-            self.release_on_drop = timeout(LOST_PATIENCE, ending).await.is_err();
+        // The server may be why the lease was lost, so then its release is left to the background.
+        if !self.belief.end() {
             return Err(Error::Lost);
         }
-        let outcome = ending.await;
+        let outcome = self.client.end(self.lease_id(), waive_min_hold).await;
         self.release_on_drop = false;
         if outcome? == Some(false) { Err(Error::Lost) } else { Ok(()) }
     }
 
+    /// Renews the lease once more and then leaves it, for another process to [`adopt`](Client::adopt)
+    /// within its ttl. Returns the lease's id. If this fails, the lock is released.
+    pub async fn detach(self) -> Result<String, Error> {
+        if self.releases_on_exit {
+            return Err(Error::Invalid("a lease with release_on_exit cannot be handed to another process".into()));
+        }
+        self.client.extend(self.lease_id(), None).await?;
+        if self.is_held() { Ok(self.leave()) } else { Err(Error::Lost) }
+    }
+
     /// Stops renewing without releasing, and returns the lease's id.
-    pub fn detach(mut self) -> String {
+    #[doc(hidden)]
+    pub fn leave(mut self) -> String {
+        self.belief.end();
         self.release_on_drop = false;
         self.lease_id().into()
     }
@@ -105,7 +113,8 @@ impl Drop for Guard {
     fn drop(&mut self) {
         if self.release_on_drop {
             self.belief.end();
-            let (client, belief) = (self.client.clone(), self.belief.clone());
+            let client = self.client.clone();
+            let belief = self.belief.clone();
             self.client.0.runtime.spawn(async move { client.release(&belief.lease_id).await });
         }
     }
@@ -114,8 +123,8 @@ impl Drop for Guard {
 impl std::fmt::Debug for Guard {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Guard")
-            .field("name", &self.name)
-            .field("token", &self.token)
+            .field("name", &self.name())
+            .field("token", &self.token())
             .finish_non_exhaustive()
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn to_proto(span: Duration) -> prost_types::Duration {
 impl Lock {
     /// The lock of this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { request: AcquireRequest { name: name.into(), ..AcquireRequest::default() }, wait: None }
+        Self { request: AcquireRequest { name: name.into(), renews: true, ..AcquireRequest::default() }, wait: None }
     }
 
     /// How long the lock stays taken after this process dies or loses touch.
@@ -54,7 +54,8 @@ impl Lock {
 
     /// Holds it together with any number of other shared holders.
     pub fn shared(mut self) -> Self {
-        (self.request.mode, self.request.max_holders) = (Mode::Shared.into(), 0);
+        self.request.mode = Mode::Shared.into();
+        self.request.max_holders = 0;
         self
     }
 
@@ -71,6 +72,19 @@ impl Lock {
         self
     }
 
+    /// The lease is lost this long after its grant, however it is renewed, and the lock is then free.
+    pub fn max_hold(mut self, max_hold: Duration) -> Self {
+        self.request.max_hold = Some(to_proto(max_hold));
+        self
+    }
+
+    /// For a lease that nothing will renew: its grant is confirmed for the whole ttl.
+    #[doc(hidden)]
+    pub fn unrenewed(mut self) -> Self {
+        self.request.renews = false;
+        self
+    }
+
     /// What others see as the holder. By default it is this program, host and process.
     pub fn owner(mut self, owner: impl Into<String>) -> Self {
         self.request.owner = owner.into();
@@ -83,7 +97,7 @@ impl Lock {
         self
     }
 
-    /// Re-enters the exclusive lock that `parent` holds.
+    /// Re-enters the lock that `parent` holds: an exclusive one in either mode, a shared one as shared.
     pub fn within(self, parent: &Guard) -> Self {
         self.within_lease(parent.lease_id())
     }

@@ -26,7 +26,7 @@ use std::{
 pub use builder::{Bearer, Builder, Channel};
 #[doc(hidden)]
 pub use environment::{Connection, DEFAULT_ADDRESS};
-pub use error::{Error, Refusal};
+pub use error::{Error, Outage, Refusal};
 #[doc(hidden)]
 pub use files::{read_file, read_secret};
 pub use guard::Guard;
@@ -42,7 +42,7 @@ use tokio::{
 pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use self::{
-    belief::{Belief, deadline_of},
+    belief::{Belief, deadline_of, span},
     doubt::Doubt,
     lock::to_proto,
     pipeline::Pipeline,
@@ -88,6 +88,7 @@ struct Shared {
     address: String,
     owner: String,
     patience: Option<Duration>,
+    outage_patience: Duration,
     cleanups: Arc<Semaphore>,
     runtime: Handle,
 }
@@ -109,14 +110,15 @@ impl Client {
         Builder::new(address.into())
     }
 
-    fn start(channel: Channel, address: String, patience: Option<Duration>) -> Self {
+    fn start(channel: Channel, address: String, patience: Option<Duration>, outage_patience: Duration, longest_rest: Duration) -> Self {
         Self(Arc::new(Shared {
             pipeline: Pipeline::start(channel.clone()),
-            renewer: Renewer::start(channel.clone()),
+            renewer: Renewer::start(channel.clone(), longest_rest),
             channel,
             address,
             owner: describe_process(std::process::id() as i32),
             patience,
+            outage_patience,
             cleanups: Arc::new(Semaphore::new(CLEANUPS_AT_ONCE)),
             runtime: Handle::current(),
         }))
@@ -125,14 +127,30 @@ impl Client {
     /// Says which server could not be reached.
     #[doc(hidden)]
     pub fn with_address(&self, error: Error) -> Error {
-        match &error {
-            Error::Unavailable(message)
-                if let Some(cause) =
-                    message.strip_prefix(error::UNREACHABLE).filter(|it| it.starts_with(':')) =>
-            {
-                Error::Unavailable(format!("{} at {}{cause}", error::UNREACHABLE, self.0.address))
-            }
-            _ => error,
+        error.at(&self.0.address)
+    }
+
+    /// The request for one try. With `release_on_exit` it names the socket that is dialled, so that the
+    /// server can tell whether a proxy stands in between.
+    fn for_this_try(&self, request: &proto::AcquireRequest) -> Result<proto::AcquireRequest, Error> {
+        if !request.release_on_exit {
+            return Ok(request.clone());
+        }
+        let address = &self.0.address;
+        let path = address.strip_prefix("unix://").or(address.strip_prefix("unix:"));
+        let path = path.ok_or_else(|| Error::Invalid("release_on_exit needs a connection over a Unix socket".into()))?;
+        Ok(proto::AcquireRequest { socket_inode: files::inode_of(path).map_err(Error::unreachable)?, ..request.clone() })
+    }
+
+    /// A server that has restarted during the try has another socket, which is no reason to give up.
+    fn unless_restarted(&self, error: Error, sent: &[proto::AcquireRequest]) -> Error {
+        let has_changed = |sent: &proto::AcquireRequest| match self.for_this_try(sent) {
+            Ok(now) => now.socket_inode != sent.socket_inode,
+            Err(_) => true,
+        };
+        match error {
+            Error::Invalid(_) if sent.iter().any(has_changed) => Error::unreachable("it has restarted"),
+            error => error,
         }
     }
 
@@ -149,19 +167,20 @@ impl Client {
     /// Takes a lock. Cancel-safe: dropped, it leaves the queue and keeps nothing.
     pub async fn acquire(&self, lock: impl Into<Lock>) -> Result<Guard, Error> {
         let lock = lock.into();
-        let (wait, requests) = (lock.wait, &[lock.into_repeatable(&self.0.owner)]);
+        let wait = lock.wait;
+        let requests = &[lock.into_repeatable(&self.0.owner)];
         let doubt = &Doubt::new(self, requests);
         let lease = self.repeat(wait, self.0.patience, |wait| async move {
-            let (asked, request) =
-                (Instant::now(), proto::AcquireRequest { wait: Some(to_proto(wait)), ..requests[0].clone() });
+            let request = proto::AcquireRequest { wait: Some(to_proto(wait)), ..self.for_this_try(&requests[0])? };
+            let sent = Vec::from_iter(request.release_on_exit.then(|| request.clone()));
+            let asked = Instant::now();
             doubt.note(match doubt.ask(request).await {
-                Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => {
-                    still_running(lease, asked)
-                }
-                outcome => Err(outcome.err().unwrap_or_else(Error::broken_stream)),
+                Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => still_running(lease, asked),
+                Ok(_) => Err(Error::broken_stream()),
+                Err(error) => Err(self.unless_restarted(error, &sent)),
             })
         });
-        Ok(self.guard(lease.await?))
+        Ok(self.guard(lease.await?, &requests[0]))
     }
 
     /// Takes all of the locks or none, without deadlock. It waits for `wait`, or without limit,
@@ -175,22 +194,24 @@ impl Client {
             &locks.into_iter().map(|lock| lock.into().into_repeatable(&self.0.owner)).collect();
         let doubt = &Doubt::new(self, requests);
         let leases = self.repeat(wait, self.0.patience, |wait| async move {
-            let (asked, request) = (
-                Instant::now(),
-                proto::AcquireAllRequest { requests: requests.clone(), wait: Some(to_proto(wait)) },
-            );
+            let sent = requests.iter().map(|request| self.for_this_try(request)).collect::<Result<Vec<_>, _>>()?;
+            let request = proto::AcquireAllRequest { requests: sent.clone(), wait: Some(to_proto(wait)) };
+            let asked = Instant::now();
             // Unlike the Pipeline, a unary call that is dropped never shows its grant.
             doubt.begin();
-            doubt.note(self.stub().acquire_all(request).await.map_err(Error::from).and_then(|response| {
-                response
-                    .into_inner()
-                    .leases
-                    .into_iter()
-                    .map(|lease| still_running(lease, asked))
-                    .collect::<Result<Vec<_>, _>>()
-            }))
+            doubt.note(match self.stub().acquire_all(request).await {
+                Ok(response) => {
+                    response.into_inner().leases.into_iter().map(|lease| still_running(lease, asked)).collect()
+                }
+                Err(status) => Err::<Vec<_>, _>(self.unless_restarted(status.into(), &sent)),
+            })
         });
-        Ok(leases.await?.into_iter().map(|lease| self.guard(lease)).collect())
+        Ok(leases.await?.into_iter().zip(requests).map(|(lease, request)| self.guard(lease, request)).collect())
+    }
+
+    /// Takes over a lease that another process has [detached](Guard::detach). Cancel-safe.
+    pub async fn adopt(&self, lease_id: &str) -> Result<Guard, Error> {
+        Ok(self.guard(self.renew(lease_id.trim(), None).await?, &proto::AcquireRequest::default()))
     }
 
     /// Runs `work` under a lock. If the lock is lost, `work` is dropped and the result is
@@ -216,13 +237,15 @@ impl Client {
     /// Renews a lease that has no guard, by `ttl` or else by the ttl of its grant, and returns its
     /// deadline. Cancel-safe.
     pub async fn extend(&self, lease_id: &str, ttl: Option<Duration>) -> Result<std::time::Instant, Error> {
+        Ok(self.renew(lease_id, ttl).await?.1.into())
+    }
+
+    async fn renew(&self, lease_id: &str, ttl: Option<Duration>) -> Result<(proto::Lease, Instant), Error> {
         self.patiently(|| async move {
-            let (asked, request) =
-                (Instant::now(), proto::ExtendRequest { lease_id: lease_id.into(), ttl: ttl.map(to_proto) });
+            let request = proto::ExtendRequest { lease_id: lease_id.into(), ttl: ttl.map(to_proto) };
+            let asked = Instant::now();
             match self.0.pipeline.call(Request::Extend(request)).await? {
-                Reply::Extend(proto::ExtendResponse { lease: Some(lease) }) => {
-                    Ok(still_running(lease, asked)?.1.into())
-                }
+                Reply::Extend(proto::ExtendResponse { lease: Some(lease) }) => still_running(lease, asked),
                 _ => Err(Error::broken_stream()),
             }
         })
@@ -235,7 +258,7 @@ impl Client {
     }
 
     /// Whether this call ended the lease. `None` if an earlier try of it may have.
-    async fn end(&self, lease_id: &str, waive_min_hold: bool) -> Result<Option<bool>, Error> {
+    pub(crate) async fn end(&self, lease_id: &str, waive_min_hold: bool) -> Result<Option<bool>, Error> {
         let has_tried = &AtomicBool::new(false);
         self.patiently(|| async move {
             let is_repeat = has_tried.swap(true, Relaxed);
@@ -255,16 +278,11 @@ impl Client {
         self.repeat(Some(Duration::ZERO), self.0.patience.or(Some(USUAL_PATIENCE)), |_| call()).await
     }
 
-    fn guard(&self, (lease, deadline): (proto::Lease, Instant)) -> Guard {
-        let belief = Arc::new(Belief::new(lease.id, deadline));
+    fn guard(&self, (lease, deadline): (proto::Lease, Instant), request: &proto::AcquireRequest) -> Guard {
+        let max_hold = request.max_hold.map(|max_hold| span(Some(max_hold)));
+        let belief = Arc::new(Belief::new(lease, deadline, max_hold));
         let _ = self.0.renewer.send(Arc::downgrade(&belief));
-        Guard {
-            client: self.clone(),
-            belief,
-            name: lease.name,
-            token: lease.fencing_token as u64,
-            release_on_drop: true,
-        }
+        Guard { client: self.clone(), belief, releases_on_exit: request.release_on_exit, release_on_drop: true }
     }
 }
 
@@ -272,7 +290,7 @@ impl Client {
 fn still_running(lease: proto::Lease, asked: Instant) -> Result<(proto::Lease, Instant), Error> {
     let deadline = deadline_of(&lease, asked);
     if deadline <= Instant::now() {
-        return Err(Error::Unavailable("the server's answer came after the lease's deadline".into()));
+        return Err(Error::unreachable("its answer came after the lease's deadline"));
     }
     Ok((lease, deadline))
 }

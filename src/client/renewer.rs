@@ -24,6 +24,10 @@ use crate::{
 /// The first renewal comes early, as only then does the server report a loss unasked.
 const FIRST_RENEWAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// How often the server is told that the work of a lost lease goes on.
+const STOPPING_INTERVAL: Duration = Duration::from_millis(250);
+/// Near a max_hold, what is confirmed shrinks to nothing.
+const SHORTEST_REST: Duration = Duration::from_millis(20);
 /// Leases that have ended are dropped this often, and not only when they would have been due.
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// Leases that are due this close together share a request.
@@ -38,6 +42,7 @@ pub struct Renewer {
     unanswered: VecDeque<(Instant, Vec<Renewal>)>,
     followed: HashMap<Arc<str>, Weak<Belief>>,
     sequence: i64,
+    longest_rest: Duration,
     tidy_at: Instant,
 }
 
@@ -48,10 +53,10 @@ struct Renewal {
 }
 
 impl Renewer {
-    /// It renews what is sent to it, until that is dropped or lost.
-    pub fn start(channel: Channel) -> mpsc::UnboundedSender<Weak<Belief>> {
+    /// It renews what is sent to it, until that is dropped or released.
+    pub fn start(channel: Channel, longest_rest: Duration) -> mpsc::UnboundedSender<Weak<Belief>> {
         let (sender, newcomers) = mpsc::unbounded_channel();
-        tokio::spawn(Self::new(channel, newcomers).run());
+        tokio::spawn(Self { longest_rest, ..Self::new(channel, newcomers) }.run());
         sender
     }
 
@@ -64,6 +69,7 @@ impl Renewer {
             unanswered: VecDeque::new(),
             followed: HashMap::new(),
             sequence: 0,
+            longest_rest: Duration::MAX,
             tidy_at: Instant::now(),
         }
     }
@@ -119,12 +125,13 @@ impl Renewer {
                 count = self.newcomers.recv_many(&mut newcomers, ITEMS_PER_MESSAGE) => if count == 0 {
                     return None;
                 },
-                () = sleep_until(due.map_or(self.tidy_at, |due| due.min(self.tidy_at))), if due.is_some() => {}
+                () = sleep_until(due.map_or(self.tidy_at, |due| due.min(self.tidy_at))), if due.is_some() || !self.followed.is_empty() => {}
             }
             let now = Instant::now();
             for belief in newcomers.drain(..) {
-                if let Some(deadline) = belief.upgrade().and_then(|belief| belief.deadline()) {
-                    self.plan(Renewal { belief, id: None }, now + FIRST_RENEWAL.min((deadline - now) / 3));
+                if let Some(held) = belief.upgrade() {
+                    let left = held.deadline().map_or(Duration::ZERO, |deadline| deadline - now);
+                    self.plan(Renewal { belief, id: None }, now + FIRST_RENEWAL.min(left / 3));
                 }
             }
         }
@@ -136,7 +143,8 @@ impl Renewer {
             renewals.shrink_to(2 * renewals.len());
             !renewals.is_empty()
         });
-        self.followed.retain(|_, belief| belief.strong_count() > 0);
+        // Looking at a lease logs its loss, also while the server does not answer.
+        self.followed.retain(|_, belief| belief.upgrade().inspect(|belief| _ = belief.deadline()).is_some());
         self.followed.shrink_to(2 * self.followed.len());
         self.tidy_at = Instant::now() + TIDY_INTERVAL;
     }
@@ -146,8 +154,9 @@ impl Renewer {
         let rest = slot.get().len().saturating_sub(ITEMS_PER_MESSAGE);
         let mut renewals = if rest == 0 { slot.remove() } else { slot.get_mut().split_off(rest) };
         let mut lease_ids = Vec::new();
+        let mut stopping_lease_ids = Vec::new();
         renewals.retain_mut(|renewal| {
-            let Some(belief) = renewal.belief.upgrade().filter(|belief| belief.deadline().is_some()) else {
+            let Some(belief) = renewal.belief.upgrade().filter(|belief| belief.deadline().is_some() || belief.is_stopping()) else {
                 renewal.id.iter().for_each(|id| drop(self.followed.remove(id)));
                 return false;
             };
@@ -155,7 +164,8 @@ impl Renewer {
                 let id = renewal.id.insert(belief.lease_id.as_str().into());
                 self.followed.insert(id.clone(), renewal.belief.clone());
             }
-            lease_ids.push(belief.lease_id.clone());
+            let list = if belief.is_stopping() { &mut stopping_lease_ids } else { &mut lease_ids };
+            list.push(belief.lease_id.clone());
             true
         });
         if renewals.is_empty() {
@@ -163,13 +173,13 @@ impl Renewer {
         }
         self.unanswered.push_back((Instant::now(), renewals));
         self.sequence += 1;
-        Some(HeartbeatRequest { lease_ids, sequence: self.sequence })
+        Some(HeartbeatRequest { lease_ids, sequence: self.sequence, stopping_lease_ids })
     }
 
     fn hear(&mut self, response: HeartbeatResponse) {
         for id in &response.lost_lease_ids {
             if let Some(belief) = self.followed.get(id.as_str()).and_then(Weak::upgrade) {
-                belief.end();
+                belief.lose("the server says that it has ended, or was revoked");
             }
         }
         // Responses come in the order of the requests; sequence 0 answers none.
@@ -180,13 +190,15 @@ impl Renewer {
             response.renewed.iter().map(|lease| (lease.id.as_str(), deadline_of(lease, asked))).collect();
         let now = Instant::now();
         for renewal in renewals {
-            let mut again_at = now + RETRY_INTERVAL;
-            if let Some(belief) = renewal.belief.upgrade()
-                && let Some(&deadline) = renewed.get(belief.lease_id.as_str())
-            {
-                belief.renew(deadline);
-                again_at = asked + (deadline - asked) / 3;
-            }
+            let Some(belief) = renewal.belief.upgrade() else { continue };
+            let again_at = match renewed.get(belief.lease_id.as_str()) {
+                Some(&deadline) => {
+                    belief.renew(deadline);
+                    asked + ((deadline - asked) / 3).clamp(SHORTEST_REST, self.longest_rest)
+                }
+                None if belief.is_stopping() => now + STOPPING_INTERVAL,
+                None => now + RETRY_INTERVAL,
+            };
             self.plan(renewal, again_at);
         }
     }
@@ -198,7 +210,7 @@ async fn a_released_lease_is_dropped_long_before_it_would_be_due() {
     let (_sender, newcomers) = mpsc::unbounded_channel();
     let mut renewer = Renewer::new(super::Client::new("127.0.0.1:1").unwrap().channel(), newcomers);
     let far = Instant::now() + Duration::from_hours(1);
-    let belief = Arc::new(Belief::new("id".into(), far));
+    let belief = Arc::new(Belief::new(crate::proto::Lease::default(), far, None));
     renewer.followed.insert("id".into(), Arc::downgrade(&belief));
     renewer.plan(Renewal { belief: Arc::downgrade(&belief), id: Some("id".into()) }, far);
     assert!(tokio::time::timeout(2 * TIDY_INTERVAL, renewer.next_request()).await.is_err());

@@ -34,7 +34,9 @@ impl Client {
         let ends = wait
             .and_then(|wait| started.checked_add(wait.saturating_add(ANSWER_PATIENCE)))
             .map(|at| at - ANSWER_PATIENCE);
-        let (mut now, mut backoff, mut setback) = (started, FIRST_BACKOFF, None::<(Instant, bool)>);
+        let mut now = started;
+        let mut backoff = FIRST_BACKOFF;
+        let mut setback = None::<(Instant, bool)>;
         loop {
             let attempt = call(ends.map_or(Duration::MAX, |ends| ends - now));
             let outcome = match ends.filter(|_| patience.is_none()) {
@@ -52,8 +54,9 @@ impl Client {
             let (since, _) = *setback.get_or_insert((Instant::now(), is_paused));
             let bears_it_for = match patience {
                 Some(patience) if is_paused && since.elapsed() >= patience => self.longest_pause().await,
+                Some(patience) if error.reason() == Some("REDIS_DOWN") => patience.max(self.0.outage_patience),
                 Some(patience) => patience,
-                None if error.reason() == Some("UNREACHABLE") => {
+                None if error.is_unreachable() => {
                     RECONNECT_PATIENCE.saturating_sub(since - started)
                 }
                 None => Duration::ZERO,
@@ -66,7 +69,8 @@ impl Client {
                 return Err(error);
             }
             sleep(backoff.min(left.max(bears_it_for))).await;
-            (now, backoff) = (Instant::now(), LONGEST_BACKOFF.min(2 * backoff));
+            now = Instant::now();
+            backoff = LONGEST_BACKOFF.min(2 * backoff);
         }
     }
 

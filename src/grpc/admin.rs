@@ -17,6 +17,13 @@ fn server(server: ServerStatus) -> proto::Server {
         ServerState::Gone => proto::ServerState::Gone,
         ServerState::Missing => proto::ServerState::Missing,
     };
+    let reach = server.claims.iter().map(|(_, length)| *length).max().unwrap_or(server.grace);
+    let claims = server.claims.into_iter().map(|(names, length)| proto::Claim {
+        prefix: names.prefix,
+        shortest: names.shortest as i32,
+        longest: names.longest as i32,
+        length: Some(duration(length)),
+    });
     proto::Server {
         id: server.id.to_string(),
         state: state.into(),
@@ -25,7 +32,8 @@ fn server(server: ServerStatus) -> proto::Server {
         last_contact: server.silent_for.map(duration),
         leases: server.leases as i64,
         grace: Some(duration(server.grace)),
-        reach: Some(duration(server.reach)),
+        reach: Some(duration(reach)),
+        claims: claims.collect(),
         awaited: server.is_awaited,
         forgotten: server.is_forgotten,
     }
@@ -66,9 +74,14 @@ impl AdminService for Api {
         &self,
         request: Request<proto::GetStatusRequest>,
     ) -> Answer<proto::GetStatusResponse> {
-        self.serve(&self.tallies.get_status, request, |_, _| async move {
+        self.serve(&self.tallies.get_status, request, |caller, _| async move {
             let _quota = self.reports.take()?;
-            let status = self.locks.store.status().await;
+            let mut status = self.locks.store.status().await;
+            // A claim has a lock's name in it.
+            let visible = caller.visible_prefixes("").unwrap_or_default();
+            for server in &mut status.servers {
+                server.claims.retain(|(names, _)| visible.iter().any(|prefix| names.prefix.starts_with(prefix)));
+            }
             Ok(proto::GetStatusResponse {
                 server_id: status.server.map(|id| id.to_string()).unwrap_or_default(),
                 namespace: self.namespace.clone(),
@@ -80,6 +93,7 @@ impl AdminService for Api {
                     .collect(),
                 open_shards: status.open_shards as i32,
                 paused_shards: status.paused_shards as i32,
+                blackout_shards: status.blackout_shards as i32,
                 down_shards: status.down_shards as i32,
                 pause: status.pause.map(|pause| proto::Pause {
                     cause: pause.cause.into(),
@@ -99,7 +113,8 @@ impl AdminService for Api {
         request: Request<proto::GetActivityRequest>,
     ) -> Answer<proto::GetActivityResponse> {
         self.serve(&self.tallies.get_activity, request, |caller, request| async move {
-            let (_quota, prefixes) = (self.reports.take()?, caller.visible_prefixes(&request.prefix)?);
+            let _quota = self.reports.take()?;
+            let prefixes = caller.visible_prefixes(&request.prefix)?;
             Ok(activity(self.locks.store.survey(&prefixes).await))
         })
         .await
@@ -107,7 +122,8 @@ impl AdminService for Api {
 
     async fn forget(&self, request: Request<proto::ForgetRequest>) -> Answer<proto::ForgetResponse> {
         self.serve(&self.tallies.forget, request, |caller, request| async move {
-            let (api, server) = (self.clone(), request.server_id.parse::<ServerId>()?);
+            let api = self.clone();
+            let server = request.server_id.parse::<ServerId>()?;
             // In a task of its own, so that hanging up does not avoid the audit line.
             let audited = tokio::spawn(async move {
                 let outcome = async {

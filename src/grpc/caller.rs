@@ -12,7 +12,10 @@ use super::{
 use crate::{
     limits::NAME_BYTES,
     model::{Details, Error, Name, Result},
+    proto::AcquireRequest,
 };
+
+const PROXY_HEADERS: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-proto"];
 
 /// The other end of a connection.
 pub struct Peer {
@@ -22,6 +25,8 @@ pub struct Peer {
     pub certificate_names: Vec<String>,
     /// Or why it cannot be watched.
     pub process: Result<Process, String>,
+    /// That of the Unix socket's file.
+    pub socket_inode: u64,
 }
 
 impl Default for Peer {
@@ -30,6 +35,7 @@ impl Default for Peer {
             address: String::new(),
             default_details: Details::default(),
             certificate_names: Vec::new(),
+            socket_inode: 0,
             process: Err(
                 "needs a connection over a Unix socket, by which the server can watch the caller".into()
             ),
@@ -43,6 +49,8 @@ impl Default for Peer {
 pub struct Caller {
     pub peer: Arc<Peer>,
     pub received: Instant,
+    /// An HTTP proxy has left its mark on the call.
+    is_forwarded: bool,
     token: Option<TokenHash>,
     policy: Option<watch::Receiver<Arc<Policy>>>,
 }
@@ -60,7 +68,8 @@ impl Core {
             )
         });
         let peer = request.extensions().get::<Arc<Peer>>().cloned().unwrap_or_default();
-        Caller { peer, received: Instant::now(), token, policy: self.policy.clone() }
+        let is_forwarded = peer.process.is_ok() && PROXY_HEADERS.iter().any(|name| request.metadata().contains_key(*name));
+        Caller { peer, received: Instant::now(), is_forwarded, token, policy: self.policy.clone() }
     }
 }
 
@@ -87,9 +96,16 @@ impl Caller {
     }
 
     /// The process whose end should release a lease, if the request asks for that.
-    pub fn process_to_watch(&self, release_on_exit: bool) -> Result<Option<Process>> {
-        let process = release_on_exit.then(|| self.peer.process.clone());
-        process.transpose().map_err(|why| Error::bad_field("release_on_exit", why))
+    pub fn process_to_watch(&self, request: &AcquireRequest) -> Result<Option<Process>> {
+        if !request.release_on_exit {
+            return Ok(None);
+        }
+        let process = self.peer.process.clone().map_err(|why| Error::bad_field("release_on_exit", why))?;
+        if self.is_forwarded || ![0, self.peer.socket_inode].contains(&request.socket_inode) {
+            let rule = "needs a connection to the server's own socket: through a proxy, the server would watch the proxy";
+            return Err(Error::bad_field("release_on_exit", rule));
+        }
+        Ok(Some(process))
     }
 
     pub fn check(&self, role: Role, name: &Name) -> Result<(), Error> {

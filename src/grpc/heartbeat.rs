@@ -10,10 +10,10 @@ use futures_util::{
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tonic::{Status, Streaming};
 
-use super::{Api, Responses, auth::Role, caller::Caller, inbound::check_count};
+use super::{Api, DUPLEX_STREAM_BYTES, ITEM_BYTES, Responses, auth::Role, caller::Caller, inbound::check_count};
 use crate::{
     lock::{Beat, Heartbeat},
-    model::{Error, Result},
+    model::{Error, LeaseId, Result},
     proto::{HeartbeatRequest, HeartbeatResponse},
 };
 
@@ -42,6 +42,7 @@ impl Api {
         caller: Caller,
         requests: Streaming<HeartbeatRequest>,
     ) -> Result<Responses<HeartbeatResponse>> {
+        self.locks.memory.charge_reserve(DUPLEX_STREAM_BYTES)?;
         let beats = Beats {
             api: self.clone(),
             caller,
@@ -73,32 +74,45 @@ impl Beats {
                 beat = self.heartbeat.losses() => return Ok(Some(self.api.beat(&beat, 0, Instant::now()))),
                 Some(request) = async { Some(self.requests.as_mut()?.message().await) }, if has_room => request?,
             };
-            self.sizes.extend(request.as_ref().map(|request| request.lease_ids.len()));
-            match request.map(|request| self.start(request)) {
-                Some(Ok(beat)) => self.under_way.push_back(beat),
-                end => {
+            let Some(request) = request else {
+                self.requests = None;
+                continue;
+            };
+            self.sizes.push_back(request.lease_ids.len());
+            match self.start(request) {
+                Ok(beat) => self.under_way.push_back(beat),
+                // The requests before a bad one still get their answers.
+                Err(error) => {
                     self.requests = None;
-                    // The requests before a bad one still get their answers.
-                    self.under_way
-                        .extend(end.and_then(Result::err).map(|error| async { Err(error.into()) }.boxed()));
+                    self.under_way.push_back(async { Err(error.into()) }.boxed());
                 }
             }
         }
         Ok(None)
     }
 
-    fn start(&self, HeartbeatRequest { lease_ids, sequence }: HeartbeatRequest) -> Result<Renewal> {
+    fn decode(&self, field: &str, ids: &[String]) -> Result<Vec<LeaseId>> {
+        ids.iter().map(|id| self.api.ids.decode(field, id)).collect()
+    }
+
+    fn start(&self, HeartbeatRequest { lease_ids, sequence, stopping_lease_ids }: HeartbeatRequest) -> Result<Renewal> {
         let received = Instant::now();
-        check_count("lease_ids", lease_ids.len())?;
-        let ids = lease_ids.into_iter().map(|id| self.api.ids.decode("lease_ids", &id));
-        let mut ids = ids.collect::<Result<Vec<_>>>()?;
+        let count = lease_ids.len() + stopping_lease_ids.len();
+        check_count("lease_ids", count)?;
+        // A client that reads its responses has few requests open, and must be able to renew.
+        if !self.under_way.is_empty() {
+            self.api.locks.memory.charge_reserve(count * ITEM_BYTES)?;
+        }
+        let mut ids = self.decode("lease_ids", &lease_ids)?;
+        let mut stopping = self.decode("stopping_lease_ids", &stopping_lease_ids)?;
+        stopping.retain(|id| self.caller.check(Role::Lock, &id.name).is_ok());
         // A prefix that the auth file has taken away must not cost the client its other leases.
         let denied: Vec<_> =
             ids.extract_if(.., |id| self.caller.check(Role::Lock, &id.name).is_err()).collect();
         if let ([], [first, ..]) = (&ids[..], &denied[..]) {
             self.caller.check(Role::Lock, &first.name)?;
         }
-        let beat = self.heartbeat.beat(ids).map(move |mut beat| {
+        let beat = self.heartbeat.beat(ids, &stopping).map(move |mut beat| {
             beat.lost.extend(denied);
             Ok((beat, sequence, received))
         });

@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use super::{Core, auth::Role, caller::Caller};
 use crate::{
     limits::{ACQUIRE_ALL_LOCKS, ITEMS_PER_MESSAGE},
-    model::{Details, Error, Key, LeaseId, Mode, Name, Request, Result, Terms},
+    model::{Details, Error, Key, LeaseId, LeaseKey, Mode, Name, Request, Result, Terms},
     proto,
 };
 
@@ -64,6 +64,24 @@ impl Core {
         duration("ttl", given)?.map(|ttl| self.ttls.check_ttl(ttl)).transpose()
     }
 
+    fn parent(&self, name: &Name, text: &str) -> Result<Option<LeaseKey>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let parent = self.ids.decode("parent_lease_id", text)?;
+        if parent.name != *name {
+            return Err(Error::bad_field("parent_lease_id", "must be a lease of the same lock"));
+        }
+        Ok(Some(parent.lease))
+    }
+
+    pub(super) fn withdrawal(&self, caller: &Caller, request: &proto::WithdrawRequest) -> Result<(Name, Key)> {
+        let name = caller.name(Role::Lock, &request.name)?;
+        let parent = self.parent(&name, &request.parent_lease_id)?;
+        let key = Key::from_secret(&request.retry_secret, &name, parent.as_ref())?;
+        Ok((name, key))
+    }
+
     /// The request, and how long it waits.
     pub(super) fn request(
         &self,
@@ -77,21 +95,14 @@ impl Core {
             min_hold: self
                 .ttls
                 .check_min_hold(duration("min_hold", request.min_hold)?.unwrap_or_default())?,
+            max_hold: duration("max_hold", request.max_hold)?.map(|it| self.ttls.check_max_hold(it)).transpose()?,
+            renews: request.renews,
             details: caller.details(request)?,
         };
-        let parent = match request.parent_lease_id.as_str() {
-            "" => None,
-            text => {
-                let parent = self.ids.decode("parent_lease_id", text)?;
-                if parent.name != name || terms.mode != Mode::Exclusive {
-                    return Err(Error::bad_field(
-                        "parent_lease_id",
-                        "must be a lease of the same lock, and the mode exclusive",
-                    ));
-                }
-                Some(parent.lease)
-            }
-        };
+        let parent = self.parent(&name, &request.parent_lease_id)?;
+        if parent.is_some() && matches!(terms.mode, Mode::Semaphore(_)) {
+            return Err(Error::bad_field("parent_lease_id", "must be unset for a semaphore, which cannot be re-entered"));
+        }
         let key = match request.retry_secret.as_str() {
             "" => None,
             secret => Some(Key::from_secret(secret, &name, parent.as_ref())?),

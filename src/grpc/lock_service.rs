@@ -52,8 +52,8 @@ impl Api {
         caller: &Caller,
         request: proto::AcquireRequest,
     ) -> Result<impl Future<Output = Result<Granted>> + use<'_>> {
-        let ((checked, wait), process) =
-            (self.request(caller, &request)?, caller.process_to_watch(request.release_on_exit)?);
+        let (checked, wait) = self.request(caller, &request)?;
+        let process = caller.process_to_watch(&request)?;
         Ok(self.locks.acquire(checked, wait)?.map_ok(|grant| Granted(grant, process)))
     }
 
@@ -104,7 +104,7 @@ impl LockService for Api {
         self.serve(&self.tallies.acquire_all, request, |caller, request| async move {
             let (requests, wait) = self.requests(&caller, &request)?;
             let processes =
-                request.requests.into_iter().map(|request| caller.process_to_watch(request.release_on_exit));
+                request.requests.iter().map(|request| caller.process_to_watch(request));
             let processes = processes.collect::<Result<Vec<_>>>()?;
             let grants = self.locks.acquire_all(requests, wait).await?.into_iter().zip(processes);
             let leases =
@@ -117,6 +117,15 @@ impl LockService for Api {
     async fn release(&self, request: Request<proto::ReleaseRequest>) -> Answer<proto::ReleaseResponse> {
         self.serve(&self.tallies.release, request, |caller, request| async move {
             Ok(proto::ReleaseResponse { released: self.end(&caller, request)?.await? })
+        })
+        .await
+    }
+
+    async fn withdraw(&self, request: Request<proto::WithdrawRequest>) -> Answer<proto::WithdrawResponse> {
+        self.serve(&self.tallies.withdraw, request, |caller, request| async move {
+            let (name, key) = self.withdrawal(&caller, &request)?;
+            self.locks.withdraw(&name, key).await?;
+            Ok(proto::WithdrawResponse {})
         })
         .await
     }
@@ -145,7 +154,8 @@ impl LockService for Api {
 
     async fn keep_alive(&self, request: Request<proto::KeepAliveRequest>) -> Answer<Self::KeepAliveStream> {
         self.serve(&self.tallies.keep_alive, request, |caller, request| async move {
-            let (api, id) = (self.clone(), self.lease_id(&caller, "lease_id", &request.lease_id)?);
+            let api = self.clone();
+            let id = self.lease_id(&caller, "lease_id", &request.lease_id)?;
             let responses = self.locks.keep_alive(id)?.map(move |lease| {
                 let lease = lease?;
                 caller.check(Role::Lock, &lease.id.name)?;
@@ -201,7 +211,9 @@ impl LockService for Api {
                 let message = |lock, progress: proto::Progress| {
                     framed(&proto::WatchResponse { lock, progress: progress.into() })
                 };
-                let (update, ()) = (update?, caller.check(Role::Read, &name)?);
+                let update = update?;
+                // The auth file may have changed since the stream began.
+                caller.check(Role::Read, &name)?;
                 Result::Ok(match update {
                     Update::State(shared) => {
                         let encode = || {
@@ -223,7 +235,8 @@ impl LockService for Api {
     async fn revoke(&self, request: Request<proto::RevokeRequest>) -> Answer<proto::RevokeResponse> {
         self.serve(&self.tallies.revoke, request, |caller, request| async move {
             let proto::RevokeRequest { name, fencing_token, force } = request;
-            let (api, name) = (self.clone(), Name::new(&name)?);
+            let api = self.clone();
+            let name = Name::new(&name)?;
             let token = u64::try_from(fencing_token).ok().filter(|token| (1..1 << 53).contains(token));
             let token = token.ok_or_else(|| Error::bad_field("fencing_token", "must be a holder's token, from Inspect"))?;
             // In a task of its own, so that hanging up does not avoid the audit line.

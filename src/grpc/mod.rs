@@ -5,8 +5,8 @@ pub mod auth;
 mod caller;
 mod heartbeat;
 mod inbound;
-mod large_messages;
 mod lock_service;
+mod metering;
 mod middleware;
 mod outbound;
 mod pipeline;
@@ -30,6 +30,10 @@ use crate::{
     lock::{Locks, Quota},
     model::{LeaseIds, Ttls},
 };
+
+/// What a Heartbeat or Pipeline stream may take if it is never read, and each item of its requests.
+const DUPLEX_STREAM_BYTES: usize = 1 << 20;
+const ITEM_BYTES: usize = 512;
 
 type Responses<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 

@@ -15,8 +15,8 @@ pub fn duration(span: Duration) -> prost_types::Duration {
     prost_types::Duration { seconds: span.as_secs() as i64, nanos: span.subsec_nanos() as i32 }
 }
 
-fn timestamp(micros: u64) -> Option<prost_types::Timestamp> {
-    Some((UNIX_EPOCH + Duration::from_micros(micros)).into())
+fn timestamp(since_1970: Duration) -> Option<prost_types::Timestamp> {
+    Some((UNIX_EPOCH + since_1970).into())
 }
 
 fn mode(mode: Mode) -> i32 {
@@ -30,6 +30,7 @@ fn mode(mode: Mode) -> i32 {
 pub fn holder(holder: &Holder) -> proto::Holder {
     let state = match holder.state {
         HolderState::Active => proto::HolderState::Active,
+        HolderState::Stopping => proto::HolderState::Stopping,
         HolderState::Revoked => proto::HolderState::Revoked,
         HolderState::Lingering => proto::HolderState::Lingering,
     };
@@ -37,8 +38,10 @@ pub fn holder(holder: &Holder) -> proto::Holder {
         owner: holder.details.owner(),
         labels: holder.details.labels(),
         fencing_token: holder.token as i64,
-        acquire_time: timestamp(holder.acquired_us),
-        expire_time: timestamp(holder.ends_us),
+        acquire_time: timestamp(holder.acquired),
+        expire_time: timestamp(holder.ends),
+        renew_time: timestamp(holder.renewed),
+        server_id: holder.server.map(|server| server.to_string()).unwrap_or_default(),
         state: state.into(),
     }
 }
@@ -47,7 +50,7 @@ fn waiter(waiter: &Waiter) -> proto::Waiter {
     proto::Waiter {
         owner: waiter.details.owner(),
         mode: mode(waiter.mode),
-        enqueue_time: timestamp(waiter.since_us),
+        enqueue_time: timestamp(waiter.since),
     }
 }
 

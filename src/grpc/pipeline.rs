@@ -18,7 +18,7 @@ use tokio::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Api, Responses, caller::Caller, inbound::check_count, lock_service::Granted};
+use super::{Api, DUPLEX_STREAM_BYTES, Responses, caller::Caller, inbound::check_count, lock_service::Granted};
 use crate::{
     limits::{ITEMS_PER_MESSAGE, PIPELINE_OPEN_CALLS},
     model::{Error, Lease, Result},
@@ -49,8 +49,11 @@ impl PipelineService for Api {
         request: Request<Streaming<proto::PipelineRequest>>,
     ) -> Result<Response<Self::PipelineStream>, Status> {
         self.serve(&self.tallies.pipeline, request, |caller, requests| async move {
-            let (api, (replies, mut finished)) = (self.clone(), mpsc::channel(1));
-            tokio::spawn(self.clone().drive(caller, requests, replies, self.duplex_streams.take()?));
+            let quota = self.duplex_streams.take()?;
+            self.locks.memory.charge_reserve(DUPLEX_STREAM_BYTES)?;
+            let api = self.clone();
+            let (replies, mut finished) = mpsc::channel(1);
+            tokio::spawn(self.clone().drive(caller, requests, replies, quota));
             let finished = stream::poll_fn(move |task| finished.poll_recv(task));
             Ok(finished.map(move |calls| Ok(api.response(calls?))).boxed())
         })
@@ -119,12 +122,14 @@ impl Api {
         replies: Replies,
         _quota: OwnedSemaphorePermit,
     ) {
-        let (api, caller) = (&self, &caller);
+        let api = &self;
+        let caller = &caller;
         let mut running = FuturesUnordered::new();
         // For each open call, how to cancel it if it is an acquire.
         let mut open = HashMap::<i64, Option<AbortHandle>>::default();
         let mut done = Vec::<Finished>::new();
-        let (mut reading, mut last_word) = (true, None);
+        let mut reading = true;
+        let mut last_word = None;
         let mut closing = std::pin::pin!(self.locks.closing.cancelled());
         while reading || !running.is_empty() || !done.is_empty() {
             let request = tokio::select! {
@@ -132,7 +137,11 @@ impl Api {
                 () = replies.closed() => return,
                 Some(first) = running.next() => {
                     let more = std::iter::from_fn(|| running.next().now_or_never().flatten());
-                    done.extend([first].into_iter().chain(more).inspect(|call: &Finished| drop(open.remove(&call.id))));
+                    for call in [first].into_iter().chain(more) {
+                        let Finished { id, .. } = &call;
+                        open.remove(id);
+                        done.push(call);
+                    }
                     continue;
                 }
                 Ok(slot) = replies.reserve(), if !done.is_empty() => {
@@ -150,7 +159,8 @@ impl Api {
                     break;
                 }
                 end => {
-                    (reading, last_word) = (false, end.err());
+                    reading = false;
+                    last_word = end.err();
                     continue;
                 }
             };

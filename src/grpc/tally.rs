@@ -28,7 +28,7 @@ macro_rules! tallies {
 }
 
 tallies! {
-    acquire: "Acquire", acquire_all: "AcquireAll", release: "Release", extend: "Extend",
+    acquire: "Acquire", acquire_all: "AcquireAll", release: "Release", withdraw: "Withdraw", extend: "Extend",
     heartbeat: "Heartbeat", keep_alive: "KeepAlive", inspect: "Inspect", list: "List",
     watch: "Watch", revoke: "Revoke", get_info: "GetInfo", pipeline: "Pipeline",
     get_status: "GetStatus", get_activity: "GetActivity", forget: "Forget"

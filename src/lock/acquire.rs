@@ -20,6 +20,9 @@ use crate::{
 pub(super) const WITHDRAWAL_PATIENCE: Duration = Duration::from_millis(500);
 /// What a waiting call takes in all, beside its labels.
 const WAITER_BYTES: usize = 12 << 10;
+/// For a call that waits for a server, which may come back or be forgotten at any moment.
+const SOONEST_RETRY: Duration = Duration::from_millis(20);
+const LATEST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_hours(24 * 365 * 100);
 
 /// When a wait ends; `None` for a call that tries once.
@@ -30,8 +33,21 @@ pub(super) fn deadline_of(wait: Duration) -> Option<Instant> {
 impl Locks {
     /// Cancel-safe: neither the future nor its grant leaves anything behind when dropped.
     pub fn acquire(&self, request: Request, wait: Duration) -> Result<impl Future<Output = Result<Grant>>> {
-        let (mut attempt, deadline) = (Attempt::new(self, request)?, deadline_of(wait));
-        Ok(async move { Ok(Grant { lease: self.obtain(&mut attempt, deadline).await?, attempt }) })
+        let mut attempt = Attempt::new(self, request)?;
+        let deadline = deadline_of(wait);
+        Ok(async move {
+            let mut lease = self.obtain(&mut attempt, deadline).await?;
+            if lease.deadline_unless_written.is_some() {
+                Box::pin(self.await_journal(&mut lease)).await?;
+            }
+            Ok(Grant { lease, attempt })
+        })
+    }
+
+    /// [journal] The caller counts on its whole ttl or min_hold, so it waits however slow the disk is.
+    pub(super) async fn await_journal(&self, lease: &mut Lease) -> Result<()> {
+        self.closing.run_until_cancelled(self.store.await_journal(lease, false)).await.ok_or(Error::ShuttingDown)?;
+        if lease.deadline <= Instant::now() { Err(Error::RedisDown) } else { Ok(()) }
     }
 
     pub(super) async fn obtain(&self, attempt: &mut Attempt, deadline: Option<Instant>) -> Result<Lease> {
@@ -48,8 +64,8 @@ impl Locks {
             };
         };
         let _counted = Counted::new(&self.metrics.waiters);
-        let (waiting, since) =
-            (self.listeners.waiters.enter(&attempt.name, attempt.number()), Instant::now());
+        let waiting = self.listeners.waiters.enter(&attempt.name, attempt.number());
+        let since = Instant::now();
         let priority = if waiting.is_behind_others { Priority::Unhurried } else { Priority::Usual };
         let wait = match attempt.ask(true, priority).await {
             Ok(Turn::Granted(lease)) => return Ok(lease),
@@ -84,13 +100,14 @@ impl Locks {
                     if let Error::Recovering(recovery) = &error
                         && recovery.kind != RecoveryKind::Pause
                     {
-                        waiting.ask_within(recovery.left.max(Duration::from_millis(20)));
+                        waiting.ask_within(recovery.left.clamp(SOONEST_RETRY, LATEST_RETRY));
                     }
                     Some(error)
                 }
                 Err(error) => return Err(error),
             };
-            if !std::mem::replace(&mut wait.has_begun, true) {
+            if !wait.has_begun {
+                wait.has_begun = true;
                 self.memory.charge(WAITER_BYTES)?;
             }
             match waiting.next_step(deadline).await {

@@ -1,6 +1,7 @@
 //! Taking several locks, all or none.
 //!
-//! Every caller takes its locks in name order, so no two wait for each other. Until it has them
+//! A caller first tries all of its locks at once, without waiting. If some are taken it starts over, and
+//! takes them in name order, so no two callers wait for each other. Until it has them
 //! all it only reserves each for a few seconds at a time, so a server that dies leaves none taken.
 
 use std::{pin::pin, time::Duration};
@@ -31,13 +32,20 @@ impl Locks {
         let deadline = deadline_of(wait);
         let mut order: Vec<usize> = (0..requests.len()).collect();
         order.sort_by_key(|&i| &requests[i].name);
+        let mut is_first_try = true;
         loop {
             let attempts = order.iter().map(|&i| Attempt::new(self, requests[i].clone()));
             let mut attempts = attempts.collect::<Result<Vec<_>>>()?;
-            let setback = match self.take_in_order(&mut attempts, deadline).await {
-                Ok(leases) => {
-                    let grants =
-                        leases.into_iter().zip(attempts).map(|(lease, attempt)| Grant { lease, attempt });
+            let outcome = match is_first_try {
+                true => self.take_at_once(&mut attempts).await,
+                false => self.take_in_order(&mut attempts, deadline).await,
+            };
+            let setback = match outcome {
+                Ok(mut leases) => {
+                    for lease in &mut leases {
+                        self.await_journal(lease).await?;
+                    }
+                    let grants = leases.into_iter().zip(attempts).map(|(lease, attempt)| Grant { lease, attempt });
                     let mut grants: Vec<_> = order.iter().zip(grants).collect();
                     grants.sort_by_key(|(position, _)| **position);
                     return Ok(grants.into_iter().map(|(_, grant)| grant).collect());
@@ -48,12 +56,21 @@ impl Locks {
             let _ = timeout(WITHDRAWAL_PATIENCE, withdrawals).await;
             let resume_at = Instant::now() + START_OVER_DELAY;
             match setback {
+                // Of two callers that have stood in each other's way, one wins in name order.
+                Setback::Lapsed(_) if is_first_try => is_first_try = false,
                 Setback::Lapsed(_) if deadline.is_some_and(|end| resume_at < end) => {
                     sleep_until(resume_at).await
                 }
                 Setback::Lapsed(error) | Setback::Final(error) => return Err(error),
             }
         }
+    }
+
+    async fn take_at_once(&self, attempts: &mut [Box<Attempt>]) -> Result<Vec<Lease>, Setback> {
+        attempts.iter_mut().for_each(|attempt| attempt.reserve_for(Some(RESERVATION)));
+        self.ask_again(attempts).await?;
+        attempts.iter_mut().for_each(|attempt| attempt.reserve_for(None));
+        self.ask_again(attempts).await
     }
 
     async fn take_in_order(

@@ -61,13 +61,12 @@ impl Attempt {
             terms: pack(&script::Terms::new(&terms, Duration::ZERO)),
             ..Ask::default()
         };
-        let (store, private) = (locks.store.clone(), key.is_none());
         Ok(Box::new(Self {
-            store,
+            store: locks.store.clone(),
             name,
             ask,
             terms,
-            private,
+            private: key.is_none(),
             has_asked: false,
             may_have_left_something: false,
             admission,
@@ -85,11 +84,12 @@ impl Attempt {
 
     /// Asking again is safe, and renews the lease if there is one.
     pub async fn ask(&mut self, waits: bool, priority: Priority) -> Result<Turn> {
-        let before = std::mem::replace(&mut self.may_have_left_something, true);
-        let priority =
-            if std::mem::replace(&mut self.has_asked, true) { Priority::Admitted } else { priority };
-        let outcome =
-            self.store.acquire(&self.name, Ask { waits, ..self.ask.clone() }, self.terms.ttl, priority).await;
+        let before = self.may_have_left_something;
+        self.may_have_left_something = true;
+        let priority = if self.has_asked { Priority::Admitted } else { priority };
+        self.has_asked = true;
+        let ask = Ask { waits, ..self.ask.clone() };
+        let outcome = self.store.acquire(&self.name, ask, self.terms.first_promise(), priority).await;
         match &outcome {
             Ok(Turn::Granted(lease)) if lease.deadline <= Instant::now() => return Err(Error::RedisDown),
             Ok(Turn::Held(_)) => self.may_have_left_something = before,
@@ -101,9 +101,8 @@ impl Attempt {
 
     pub fn withdraw(&mut self) -> Option<Pending<Option<Holder>>> {
         let admission = self.admission.take().filter(|_| self.may_have_left_something)?;
-        let (key, attempt) = (self.ask.key, self.ask.attempt);
-        let withdraw = Withdraw { key, attempt, private: self.private, ttl: self.terms.ttl };
-        Some(self.store.withdraw(&self.name, withdraw, admission))
+        let withdraw = Withdraw { key: self.ask.key, attempt: self.ask.attempt, is_final: self.private };
+        Some(self.store.withdraw(&self.name, withdraw, Some(admission)))
     }
 }
 

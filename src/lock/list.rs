@@ -1,6 +1,6 @@
 //! Listing locks a page at a time.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::future::try_join_all;
@@ -14,7 +14,7 @@ use crate::{
 
 /// A page looks at about 128 fields in each step.
 const STEPS_PER_PAGE: usize = 100;
-const READS_AT_ONCE: usize = 8;
+const READS_AT_ONCE: usize = 128;
 /// Leaves room for the page token. One lock alone may be larger, and still fits.
 const PAGE_BYTES: usize = MESSAGE_BYTES * 3 / 4;
 
@@ -71,12 +71,6 @@ impl PageToken {
     }
 }
 
-/// No less than its size in a response.
-fn weight(state: &LockState) -> usize {
-    let holders = state.holders.iter().map(|holder| 2 * holder.details.0.len() + 96);
-    state.name.as_str().len() + 32 + holders.sum::<usize>()
-}
-
 impl Locks {
     /// Shows only names that pass the filter and are `visible`.
     pub async fn list(
@@ -87,7 +81,12 @@ impl Locks {
         visible: impl Fn(&Name) -> bool,
     ) -> Result<Page> {
         let _quota = self.lists.take()?;
-        let (mut page, mut seen, mut bytes, mut steps) = (Page::default(), HashSet::new(), 0, 0);
+        let mut page = Page::default();
+        let mut seen = HashSet::new();
+        // The states that came with the last step.
+        let mut known = HashMap::new();
+        let mut bytes = 0;
+        let mut steps = 0;
         let wanted = |name: &Name| name.as_str().starts_with(filter.prefix) && visible(name);
         let inspect = Inspect { allow_incomplete: filter.allow_incomplete, ..Inspect::default() };
         at.found.retain(wanted);
@@ -99,13 +98,24 @@ impl Locks {
                     break;
                 }
                 steps += 1;
-                page.is_incomplete |= self.scan(&mut at, &filter).await?;
+                page.is_incomplete |= self.scan(&mut at, &mut known, &filter).await?;
                 at.found.retain(|name| wanted(name) && seen.insert(name.clone()));
                 continue;
             }
             let names = at.found.iter().rev().take(READS_AT_ONCE.min(size - page.locks.len()));
-            for state in try_join_all(names.map(|name| self.read(name, inspect.clone()))).await? {
-                bytes += weight(&state);
+            let reads = names.map(|name| {
+                let state = known.remove(name);
+                let inspect = inspect.clone();
+                async move {
+                    match state {
+                        Some(state) => Ok(state),
+                        None => self.read(name, inspect).await,
+                    }
+                }
+            });
+            let reads: Vec<_> = reads.collect();
+            for state in try_join_all(reads).await? {
+                bytes += state.weight();
                 if bytes > PAGE_BYTES && !page.locks.is_empty() {
                     return Ok(Page { next: Some(at), ..page });
                 }
@@ -121,9 +131,10 @@ impl Locks {
     }
 
     /// Says whether the shard is paused.
-    async fn scan(&self, at: &mut PageToken, filter: &ListFilter<'_>) -> Result<bool> {
+    async fn scan(&self, at: &mut PageToken, known: &mut HashMap<Name, LockState>, filter: &ListFilter<'_>) -> Result<bool> {
         let ListFilter { prefix, contended_only, allow_incomplete } = *filter;
-        let (cursor, prefix) = (at.cursor.to_string().into(), prefix.to_owned().into());
+        let cursor = at.cursor.to_string().into();
+        let prefix = prefix.to_owned().into();
         let step = self
             .store
             .scan(at.shard, Scan { epoch: at.epoch, cursor, prefix, contended_only, allow_incomplete })
@@ -132,8 +143,9 @@ impl Locks {
             shard: at.shard + usize::from(step.cursor == 0),
             epoch: step.epoch,
             cursor: step.cursor,
-            found: step.names,
+            found: step.locks.iter().map(|(name, _)| name.clone()).collect(),
         };
+        *known = step.locks.into_iter().filter_map(|(name, state)| Some((name, state?))).collect();
         Ok(step.is_incomplete)
     }
 }

@@ -9,7 +9,7 @@ mod renew;
 mod waiters;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub use attempt::Grant;
 use futures_util::{TryFutureExt, future::join_all};
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 pub use quota::{Memory, Quota};
 use rand::{RngExt, rngs::StdRng};
 pub use renew::{Beat, Heartbeat};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 pub use watch::{Shared, Update};
 
@@ -25,12 +26,16 @@ use self::{waiters::Waiters, watch::Watches};
 use crate::{
     limits,
     metrics::Metrics,
-    model::{LeaseId, LockState, Name, Result, ServerId},
+    model::{Error, Key, LeaseId, LockState, Name, Result, ServerId},
     redis::keys,
-    script::{EXACT, Inspect},
+    script::{EXACT, Inspect, Withdraw},
     shard::Notice,
     store::{self, Listener, Store},
 };
+
+const CROWDED_READS_AT_ONCE: usize = 4;
+/// A holder is copied into the model, into a message, and into the message's bytes.
+const COPIES_OF_A_HOLDER: usize = 4;
 
 /// Those who wait for news from the store.
 #[derive(Default)]
@@ -45,13 +50,17 @@ impl Listener for Listeners {
             Notice::Granted { attempt, lease } => self.waiters.grant(attempt, lease),
             Notice::Wake { name, attempt, after } => self.waiters.wake(&name, attempt, after),
             Notice::WakeAll(name) => self.waiters.wake_all(&|other| *other == name),
-            Notice::Changed(name) => self.watches.refresh(&name),
+            Notice::Changed(name, change) => self.watches.hear(&name, change),
             Notice::Reopened { shard, shards } => {
                 let covers = |name: &Name| keys::shard_of(name, shards) == shard;
                 self.waiters.wake_all(&covers);
                 self.watches.refresh_all(&covers);
             }
         }
+    }
+
+    fn is_waiting(&self, name: &Name, attempt: u64) -> bool {
+        self.waiters.has(name, attempt)
     }
 
     fn queues(&self) -> Vec<(Name, u32)> {
@@ -77,6 +86,7 @@ pub struct Locks {
     watchers: Quota,
     keep_alives: Quota,
     lists: Quota,
+    crowded_reads: Semaphore,
 }
 
 impl Locks {
@@ -101,6 +111,7 @@ impl Locks {
             watchers: Quota::new("watchers on one server", limits::WATCHERS),
             keep_alives: Quota::new("KeepAlive streams on one server", limits::KEEP_ALIVES),
             lists: Quota::new("List calls on one server", limits::OPEN_LISTS),
+            crowded_reads: Semaphore::new(CROWDED_READS_AT_ONCE),
         })
     }
 
@@ -119,6 +130,15 @@ impl Locks {
         self.store.release(id, waives_min_hold).err_into()
     }
 
+    /// Ends whatever lease or place the key has, on its client's word that it has reported none.
+    pub async fn withdraw(&self, name: &Name, key: Key) -> Result<()> {
+        match self.store.withdraw(name, Withdraw { key, attempt: 0, is_final: true }, None).await {
+            // Only during a pause is the withdrawal not through. The shard then keeps it.
+            Err(failure) if !matches!(failure.error, Error::Recovering(_)) => Err(failure.error),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn revoke(&self, name: &Name, token: u64, force: bool) -> Result<bool> {
         Ok(self.store.revoke(name, token, force).await?)
     }
@@ -132,23 +152,32 @@ impl Locks {
 
     pub async fn inspect(&self, name: &Name, allow_incomplete: bool) -> Result<LockState> {
         self.memory.check()?;
-        self.read(name, Inspect { waiters: limits::WAITERS_SHOWN, allow_incomplete, ..Inspect::default() })
-            .await
+        self.read(name, Inspect { waiters: limits::WAITERS_SHOWN, allow_incomplete, ..Inspect::default() }).await
     }
 
+    async fn read(&self, name: &Name, inspect: Inspect) -> Result<LockState> {
+        let mut state = self.read_leases(name, inspect).await?.ok_or_else(|| Error::Internal("a lock was not shown".into()))?;
+        state.sort_holders();
+        Ok(state)
+    }
+
+    /// It has a holder for each lease. `None` if the lock has had no change since the one that is named.
     /// A large crowd is read in parts, so that no script call takes long.
-    async fn read(&self, name: &Name, mut inspect: Inspect) -> Result<LockState> {
-        let (mut state, mut next_page) = self.store.inspect(name, inspect.clone()).await?;
+    async fn read_leases(&self, name: &Name, mut inspect: Inspect) -> Result<Option<LockState>> {
+        let Some((mut state, mut next_page)) = self.store.inspect(name, inspect.clone()).await? else { return Ok(None) };
+        let mut part = state.weight();
+        let _turn = if next_page > 0 { self.crowded_reads.acquire().await.ok() } else { None };
         while next_page > inspect.from_page {
-            inspect = Inspect { from_page: next_page, waiters: 0, watch_for: Duration::ZERO, ..inspect };
-            let more;
-            (more, next_page) = self.store.inspect(name, inspect.clone()).await?;
+            self.memory.charge(COPIES_OF_A_HOLDER * part)?;
+            inspect = Inspect { from_page: next_page, allow_incomplete: inspect.allow_incomplete, ..Inspect::default() };
+            let Some((more, page)) = self.store.inspect(name, inspect.clone()).await? else { break };
+            part = more.weight();
+            next_page = page;
             state.holders.extend(more.holders);
             state.next_change = state.next_change.into_iter().chain(more.next_change).min();
             state.is_incomplete |= more.is_incomplete;
         }
-        state.sort_holders();
         state.holders.truncate(limits::HOLDERS as usize);
-        Ok(state)
+        Ok(Some(state))
     }
 }

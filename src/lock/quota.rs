@@ -37,29 +37,47 @@ impl Quota {
     }
 }
 
-/// The memory that new work may take. It is measured now and then, and in between each call is
-/// charged what it will roughly need, so that a burst cannot overshoot.
+/// The memory that work may take. It is measured now and then, and in between each call is charged what
+/// it will roughly need, so that a burst cannot overshoot.
 pub struct Memory {
     room: AtomicUsize,
+    /// So much of the room is kept for what holders need.
+    reserve: AtomicUsize,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { room: usize::MAX.into() }
+        Self { room: usize::MAX.into(), reserve: 0.into() }
     }
 }
 
 impl Memory {
-    pub fn set_room(&self, bytes: usize) {
+    pub fn set_room(&self, bytes: usize, reserve: usize) {
         self.room.store(bytes, Relaxed);
+        self.reserve.store(reserve, Relaxed);
     }
 
     pub fn room(&self) -> usize {
         self.room.load(Relaxed)
     }
 
+    /// For new work.
     pub fn charge(&self, bytes: usize) -> Result<()> {
-        let charged = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes));
+        self.take(bytes, self.reserve.load(Relaxed))
+    }
+
+    /// For what may be a renewal or a release.
+    pub fn charge_reserve(&self, bytes: usize) -> Result<()> {
+        self.take(bytes, 0)
+    }
+
+    /// For memory that is given back before anything else runs.
+    pub fn check_reserve(&self, bytes: usize) -> Result<()> {
+        self.take(0, bytes)
+    }
+
+    fn take(&self, bytes: usize, leaving: usize) -> Result<()> {
+        let charged = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes).filter(|left| *left >= leaving));
         charged.map(drop).map_err(|_| Error::Overloaded("the server is near its --max-memory".into()))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::{Stream, stream};
+use futures_util::{Stream, future::join_all, stream};
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     time::{Instant, sleep_until, timeout},
@@ -13,9 +13,10 @@ use crate::{
     limits::ITEMS_PER_MESSAGE,
     model::{Ending, Error, Lease, LeaseId, Result},
     shard::{Follower, REASON_PATIENCE},
-    store::Pending,
+    store::{Pending, Store},
 };
 
+const SHORTEST_REST: Duration = Duration::from_millis(20);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 type Endings = mpsc::UnboundedReceiver<(LeaseId, Ending)>;
@@ -25,16 +26,19 @@ fn follower(wants_reason: bool) -> (Follower, Endings) {
     (Follower { endings, wants_reason }, receiver)
 }
 
-async fn renewed(pending: Pending<Lease>) -> Result<Lease> {
-    match pending.await? {
-        lease if lease.deadline > Instant::now() => Ok(lease),
-        _ => Err(Error::RedisDown),
+async fn renewed(store: &Store, pending: Pending<Lease>) -> Result<Lease> {
+    let mut lease = pending.await?;
+    if lease.deadline_unless_written.is_some() {
+        Box::pin(store.await_journal(&mut lease, true)).await;
     }
+    if lease.deadline > Instant::now() { Ok(lease) } else { Err(Error::RedisDown) }
 }
 
 impl Locks {
     pub fn extend(&self, id: &LeaseId, ttl: Option<Duration>) -> impl Future<Output = Result<Lease>> + use<> {
-        renewed(self.store.extend(id, ttl, None))
+        let pending = self.store.extend(id, ttl, None);
+        let store = self.store.clone();
+        async move { renewed(&store, pending).await }
     }
 
     pub fn heartbeat(self: &Arc<Self>) -> Heartbeat {
@@ -45,7 +49,8 @@ impl Locks {
     /// Releases the lease when `event` comes, unless it has ended before. The server's shutdown ends
     /// the watch, and never the lease.
     pub fn release_after(self: &Arc<Self>, id: LeaseId, event: impl Future<Output = ()> + Send + 'static) {
-        let (locks, (follower, mut endings)) = (self.clone(), follower(true));
+        let locks = self.clone();
+        let (follower, mut endings) = follower(true);
         if !self.store.follow(&id, follower.clone()) {
             return;
         }
@@ -100,13 +105,16 @@ pub struct Beat {
 
 impl Heartbeat {
     /// The renewals are under way at once, so several beats can share a round trip.
-    pub fn beat(&self, ids: Vec<LeaseId>) -> impl Future<Output = Beat> + use<> {
-        let extend = |id| self.locks.store.extend(id, None, Some(self.follower.clone()));
-        let under_way: Vec<_> = ids.iter().map(extend).collect();
+    pub fn beat(&self, ids: Vec<LeaseId>, stopping: &[LeaseId]) -> impl Future<Output = Beat> + use<> {
+        let store = self.locks.store.clone();
+        stopping.iter().for_each(|id| store.stop(id));
+        let under_way: Vec<_> = ids.iter().map(|id| store.extend(id, None, Some(self.follower.clone()))).collect();
         async move {
+            // Together, so that a slow disk is waited for once.
+            let outcomes = join_all(under_way.into_iter().map(|pending| renewed(&store, pending))).await;
             let mut beat = Beat::default();
-            for (id, pending) in ids.into_iter().zip(under_way) {
-                match renewed(pending).await {
+            for (id, outcome) in ids.into_iter().zip(outcomes) {
+                match outcome {
                     Ok(lease) => beat.renewed.push(lease),
                     Err(Error::LeaseLost) => beat.lost.push(id),
                     Err(_) => {}
@@ -146,10 +154,13 @@ impl Keeper {
                 }
             }
             let asked = Instant::now();
-            let outcome = renewed(self.locks.store.extend(&self.id, None, Some(self.follower.clone()))).await;
+            let store = &self.locks.store;
+            let outcome = renewed(store, store.extend(&self.id, None, Some(self.follower.clone()))).await;
             match (outcome, self.last) {
                 (Ok(lease), _) => {
-                    self.last = Some((asked + lease.ttl.min(lease.deadline - asked) / 3, lease.deadline));
+                    // Near a max_hold, what is confirmed shrinks to nothing.
+                    let rest = (lease.ttl.min(lease.deadline - asked) / 3).max(SHORTEST_REST);
+                    self.last = Some((asked + rest, lease.deadline));
                     return Ok(Some(lease));
                 }
                 (Err(Error::LeaseLost), Some(_)) => {

@@ -62,6 +62,10 @@ impl Waiters {
         Waiting { waiters: self, name: name.clone(), attempt, news, is_behind_others }
     }
 
+    pub fn has(&self, name: &Name, attempt: u64) -> bool {
+        self.locks.lock().get(name).is_some_and(|queue| queue.contains_key(&attempt))
+    }
+
     pub fn counts(&self) -> Vec<(Name, u32)> {
         self.locks.lock().iter().map(|(name, queue)| (name.clone(), queue.len() as u32)).collect()
     }
@@ -84,7 +88,8 @@ impl Waiters {
 
     /// Wakes them in their order of arrival.
     pub fn wake_all(&self, covers: &dyn Fn(&Name) -> bool) {
-        let (now, mut locks) = (Instant::now(), self.locks.lock());
+        let now = Instant::now();
+        let mut locks = self.locks.lock();
         let mut waiters: Vec<_> =
             locks.iter_mut().filter(|(name, _)| covers(name)).flat_map(|(_, queue)| queue).collect();
         waiters.sort_unstable_by_key(|(attempt, _)| **attempt);
@@ -116,7 +121,8 @@ impl Waiting<'_> {
     /// Cancel-safe.
     pub async fn next_step(&self, deadline: Instant) -> Step {
         loop {
-            let (now, mut wake_at) = (Instant::now(), deadline);
+            let now = Instant::now();
+            let mut wake_at = deadline;
             let step = self.with_waiter(|waiter, _| match waiter.grant.take() {
                 Some(lease) if lease.deadline > now => Some(Step::Granted(*lease)),
                 _ if deadline <= now => Some(Step::TimeIsUp),

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::spans;
-use crate::model::{Details, Holder, Name};
+use crate::model::{Details, Holder, Mode, Name};
 
 pub const INTERVAL: Duration = Duration::from_secs(5);
 const INTERVALS: usize = 60;
@@ -43,17 +43,18 @@ pub struct HotLock {
 impl Interval {
     pub fn add(&mut self, other: &Self) {
         self.grants = self.grants.saturating_add(other.grants);
-        (self.waits, self.waited) =
-            (self.waits.saturating_add(other.waits), self.waited.saturating_add(other.waited));
+        self.waits = self.waits.saturating_add(other.waits);
+        self.waited = self.waited.saturating_add(other.waited);
     }
 }
 
 impl HotLock {
     pub fn add(&mut self, other: &Self) {
-        (self.waits, self.waited) =
-            (self.waits.saturating_add(other.waits), self.waited.saturating_add(other.waited));
+        self.waits = self.waits.saturating_add(other.waits);
+        self.waited = self.waited.saturating_add(other.waited);
         if other.peak > self.peak {
-            (self.peak, self.minutes_ago) = (other.peak, other.minutes_ago);
+            self.peak = other.peak;
+            self.minutes_ago = other.minutes_ago;
         }
     }
 }
@@ -140,6 +141,7 @@ pub struct Activity {
     faults_log: LogAllowance,
     waits_log: LogAllowance,
     holds_log: LogAllowance,
+    losses_log: LogAllowance,
 }
 
 impl Activity {
@@ -171,6 +173,7 @@ impl Activity {
             faults_log: LogAllowance::new(),
             waits_log: LogAllowance::new(),
             holds_log: LogAllowance::new(),
+            losses_log: LogAllowance::new(),
         }
     }
 
@@ -195,7 +198,10 @@ impl Activity {
         histograms.for_each(|histogram| histogram.observe(waited.as_secs_f64()));
         self.intervals.lock().current(now).add(&Interval { grants: 0, waits: 1, waited });
         self.contended(name, waited, now);
-        if waited >= self.interests.slow_wait && self.waits_log.take(now) {
+        // Waiting is what a semaphore is for.
+        let is_for_permit = holder.is_some_and(|holder| matches!(holder.mode, Mode::Semaphore(_)));
+        let slow = if is_for_permit { self.interests.slow_wait.max(self.interests.long_hold) } else { self.interests.slow_wait };
+        if waited >= slow && self.waits_log.take(now) {
             let (lock, holder) = (name.as_str(), holder.map(|holder| holder.details.owner()));
             warn!(lock, holder, seconds = waited.as_secs_f32(), "a slow wait");
         }
@@ -213,7 +219,14 @@ impl Activity {
             mildest.map(|name| names.remove(&name));
         }
         let (waits, total) = names.entry(name.clone()).or_default();
-        (*waits, *total) = (*waits + 1, total.saturating_add(waited));
+        *waits += 1;
+        *total = total.saturating_add(waited);
+    }
+
+    pub fn lost(&self, name: &Name, holder: &Details, token: u64, cause: &str, now: Instant) {
+        if self.losses_log.take(now) {
+            warn!(lock = name.as_str(), holder = holder.owner(), token, "a lease is lost: {cause}");
+        }
     }
 
     pub fn is_long_hold(&self, held: Duration) -> bool {

@@ -11,6 +11,7 @@ use prometheus_client::{
         family::Family,
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
+        info::Info,
     },
     registry::Registry,
 };
@@ -33,6 +34,10 @@ pub struct Metrics {
     pub expired_leases: Counter,
     pub restored_leases: Counter,
     pub lost_leases: Counter,
+    pub blackout_renewals: Counter,
+    pub voters: Family<Labels<1>, Gauge>,
+    pub state_file_failing: Gauge,
+    pub dropped_log_lines: Counter,
     pub redis_errors: Counter,
     pub pauses: Family<Labels<1>, Counter>,
 }
@@ -65,6 +70,10 @@ impl Metrics {
             expired_leases: Counter::default(),
             restored_leases: Counter::default(),
             lost_leases: Counter::default(),
+            blackout_renewals: Counter::default(),
+            voters: Family::default(),
+            state_file_failing: Gauge::default(),
+            dropped_log_lines: Counter::default(),
             redis_errors: Counter::default(),
             pauses: Family::default(),
         }
@@ -86,7 +95,7 @@ impl Metrics {
             activity.prefix_wait_seconds as "prefix_wait_duration_seconds": "Waits, by --metrics-prefix";
             activity.prefix_hold_seconds as "prefix_hold_duration_seconds": "Holds, by --metrics-prefix";
             pause_remaining_seconds as "pause_remaining_seconds": "The most that is left of a pause or a wait for missing servers";
-            missing_servers as "missing_servers": "Servers with long leases that missed a pause";
+            missing_servers as "missing_servers": "Servers with claims that missed a pause";
             batch_size as "batch_size": "Operations in one script call";
             round_trip_seconds as "redis_round_trip_seconds": "How long script calls took";
             leases as "leases": "Leases that this server remembers";
@@ -96,10 +105,15 @@ impl Metrics {
             shards as "shards": "Shards by state";
             expired_leases as "expired_leases": "Leases that ran out without a release";
             restored_leases as "restored_leases": "Leases carried into a new epoch";
-            lost_leases as "lost_leases": "Leases that could not be restored in time";
+            lost_leases as "lost_leases": "Leases that their holders lost";
+            blackout_renewals as "blackout_renewals": "Renewals that were confirmed without Redis, in a blackout";
+            voters as "voters": "Sentinels or voting Cluster nodes, by state";
+            state_file_failing as "state_file_failing": "1 while the state file cannot be written";
+            dropped_log_lines as "dropped_log_lines": "Lines that were dropped because nobody read the log";
             redis_errors as "redis_errors": "Batches that got no usable answer";
             pauses as "pauses": "Pauses of a shard after a possible loss of data";
         }
+        registry.register("build", "The server's release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         registry
     }
 }

@@ -58,6 +58,9 @@ pub struct Lease {
     pub ttl: Duration,
     /// Its holder may believe in it until then.
     pub deadline: Instant,
+    /// Set if that, or its min_hold, is beyond the grace. Then the lease must reach the state folder
+    /// before it is reported, and until it has, this is the deadline.
+    pub deadline_unless_written: Option<Instant>,
 }
 
 /// How a lease ended.

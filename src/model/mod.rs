@@ -9,7 +9,7 @@ mod terms;
 
 pub use error::{Error, Result};
 pub use lease::{Ending, Key, Lease, LeaseId, LeaseIds, LeaseKey};
-pub use name::{Name, Quoted};
+pub use name::{Name, Names, Quoted};
 pub use recovery::{Awaited, Recovery, RecoveryKind, ServerId};
-pub use state::{Holder, HolderState, LockState, Waiter};
+pub use state::{Change, Holder, HolderState, LockState, Waiter};
 pub use terms::{Details, Mode, Request, Terms, Ttls, in_words};

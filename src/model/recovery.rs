@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use super::{Error, Quoted, in_words};
+use super::{Error, Names, Quoted, in_words};
 
 /// One run of one server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,14 +30,16 @@ pub struct Recovery {
     /// At the most.
     pub left: Duration,
     pub awaited: Option<Awaited>,
+    /// The missing server's claim that is in the way.
+    pub claim: Option<Names>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RecoveryKind {
     Pause,
-    /// A server with long leases has missed the pause.
+    /// A server that had claimed the lock has missed the pause.
     Missing,
-    /// A server has not yet seen this one, or its higher reach.
+    /// A server has not yet seen this one, or its claim.
     Announcing,
 }
 
@@ -58,21 +60,21 @@ impl fmt::Display for Recovery {
             }
         };
         let left = in_words(Duration::from_secs(self.left.as_millis().div_ceil(1000).max(1) as u64));
+        let claim = self.claim.as_ref().map_or("this lock".into(), Names::to_string);
         match self.kind {
             RecoveryKind::Pause => write!(
                 out,
-                "Redis may have lost data, so grants wait for {whom}, for up to another {left}: repeat the call. \
-                 If one stays missing, a shorter ttl is served sooner"
+                "Redis may have lost data, so grants wait for {whom}, for up to another {left}: repeat the call"
             ),
             RecoveryKind::Missing => write!(
                 out,
-                "Redis has lost data, so this call waits for {whom}, whose leases may last, for up to another {left}. \
-                 A shorter ttl would be served sooner. If it and its clients are dead, `lockside forget` ends the wait"
+                "Redis has lost data, and {whom} is missing. It had claimed {claim}, so this lock may be held for \
+                 up to another {left}. If that server and its clients are dead, `lockside forget` ends the wait"
             ),
             RecoveryKind::Announcing => write!(
                 out,
-                "this call waits until {whom} has heard of this server and its ttls, for up to another {left}: \
-                 repeat the call. A shorter ttl may be served sooner"
+                "this call waits until {whom} has heard of this server and its claims, for up to another {left}: \
+                 repeat the call. A ttl within the grace, or a caller that renews, may be served sooner"
             ),
         }
     }

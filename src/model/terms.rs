@@ -69,7 +69,18 @@ pub struct Terms {
     pub mode: Mode,
     pub ttl: Duration,
     pub min_hold: Duration,
+    pub max_hold: Option<Duration>,
+    /// The caller goes by the deadlines that it is given, so the first may be nearer than the ttl.
+    pub renews: bool,
     pub details: Details,
+}
+
+impl Terms {
+    /// How long the grant itself must keep others out.
+    pub fn first_promise(&self) -> Duration {
+        let ttl = self.ttl.min(self.max_hold.unwrap_or(Duration::MAX));
+        if self.renews { self.min_hold } else { ttl.max(self.min_hold) }
+    }
 }
 
 /// A checked request for one lock.
@@ -103,6 +114,15 @@ impl Ttls {
         }
         let (least, most) = (in_words(MIN_TTL), in_words(self.max));
         Err(Error::bad_field("ttl", format!("must be from {least} to {most}")))
+    }
+
+    pub fn check_max_hold(&self, max_hold: Duration) -> Result<Duration> {
+        // As good as none, and it keeps times within what Lua can count.
+        const LONGEST: Duration = Duration::from_hours(24 * 365 * 50);
+        if max_hold < MIN_TTL {
+            return Err(Error::bad_field("max_hold", format!("must be at least {}", in_words(MIN_TTL))));
+        }
+        Ok(max_hold.min(LONGEST))
     }
 
     pub fn check_min_hold(&self, min_hold: Duration) -> Result<Duration> {

@@ -9,6 +9,7 @@ use super::{
     Findings, Node, RedisUrl, Transport, Trouble, ballot::Ballot, cluster::Cluster, plain::Plain,
     sentinel::Sentinels,
 };
+use crate::script::AuthorityKind;
 
 /// Where Redis is, and how to reach it.
 #[derive(Clone)]
@@ -38,7 +39,9 @@ impl Authority {
         let Some((address, info)) = ballot.next().await else {
             return Err(ballot.trouble.take().unwrap_or(Trouble::NotVouchedFor));
         };
-        if info.get::<u8>("cluster_enabled") == Some(1) {
+        if info.contains_key(&"dragonfly_version") {
+            Err(Trouble::Unfit(address, "it is Dragonfly, whose master_replid stays the same when it is promoted"))
+        } else if info.get::<u8>("cluster_enabled") == Some(1) {
             // A service that only looks like a Cluster may not get as far as a poll.
             super::plain::history_in(&info, &address)?;
             Ok(Self::Cluster(Cluster::new(data, url.addresses)))
@@ -51,17 +54,20 @@ impl Authority {
         }
     }
 
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> AuthorityKind {
         match self {
-            Self::Plain(_) => "standalone",
-            Self::Sentinels(_) => "Sentinel",
-            Self::Cluster(_) => "Cluster",
+            Self::Plain(_) => AuthorityKind::Plain,
+            Self::Sentinels(_) => AuthorityKind::Sentinel,
+            Self::Cluster(_) => AuthorityKind::Cluster,
         }
     }
 
-    pub async fn poll(&mut self, started: Instant) -> Result<Findings, Trouble> {
+    pub async fn poll(&mut self, started: Instant) -> Findings {
         match self {
-            Self::Plain(plain) => plain.poll(started).await,
+            Self::Plain(plain) => match plain.poll(started).await {
+                Ok(route) => Findings { shards: vec![Some(route)], ..Findings::default() },
+                Err(trouble) => Findings { trouble: Some(trouble), ..Findings::default() },
+            },
             Self::Sentinels(sentinels) => sentinels.poll(started).await,
             Self::Cluster(cluster) => cluster.poll(started).await,
         }

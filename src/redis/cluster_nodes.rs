@@ -1,16 +1,19 @@
-//! One node's picture of its Cluster, from CLUSTER NODES, and the count of such pictures.
+//! One node's picture of its Cluster, from CLUSTER NODES.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
     Address,
+    blackout::{PING_TOLERANCE, Testimony},
     keys::{CLUSTER_SHARDS, slot_of},
-    view::majority,
 };
+use crate::script::RedisTime;
 
 #[derive(Clone, Default)]
 pub struct ClusterNodes {
     pub members: Vec<ClusterNode>,
+    /// That node's own.
+    pub clock: RedisTime,
 }
 
 #[derive(Clone)]
@@ -18,15 +21,35 @@ pub struct ClusterNode {
     pub id: String,
     by_ip: Address,
     by_name: Option<Address>,
+    pub prefers_name: bool,
     flags: Vec<String>,
+    /// Of the oldest ping to it that is unanswered, or zero.
+    ping_age: Duration,
+    pub pong_received: RedisTime,
+    pub is_disconnected: bool,
+    /// For how long it has been, if it also refuses this server's connections.
+    pub dead_for: Option<Duration>,
     config_epoch: u64,
     slots: Vec<RangeInclusive<u16>>,
 }
 
 impl ClusterNodes {
     /// `asked` stands in for the address of a node that has not yet learnt its own.
-    pub fn parse(text: &str, asked: &Address) -> Self {
-        Self { members: text.lines().filter_map(|line| ClusterNode::parse(line, asked)).collect() }
+    pub fn parse(text: &str, asked: &Address, clock: RedisTime) -> Self {
+        Self { members: text.lines().filter_map(|line| ClusterNode::parse(line, asked, clock)).collect(), clock }
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.members.iter().any(|member| member.by_name.is_some())
+    }
+
+    pub fn testimony(&self) -> Option<Testimony> {
+        let unheard = (0..CLUSTER_SHARDS).filter_map(|shard| {
+            let owner = self.owner(slot_of(shard))?;
+            let age = owner.dead_for.or(owner.is_ping_unanswered().then_some(owner.ping_age))?;
+            Some((shard, (format!("{}/{}", owner.id, owner.config_epoch), age)))
+        });
+        Some(Testimony { voter: self.myself()?.into(), clock: self.clock, unheard: unheard.collect() })
     }
 
     pub fn myself(&self) -> Option<&str> {
@@ -54,8 +77,8 @@ impl ClusterNodes {
         }
     }
 
-    fn owner(&self, slot: u16) -> Option<&str> {
-        Some(&self.primaries().find(|member| member.slots.iter().any(|range| range.contains(&slot)))?.id)
+    pub fn owner(&self, slot: u16) -> Option<&ClusterNode> {
+        self.primaries().find(|member| member.slots.iter().any(|range| range.contains(&slot)))
     }
 
     /// Rises with every failover that the node has heard of.
@@ -66,10 +89,15 @@ impl ClusterNodes {
 
 impl ClusterNode {
     /// `id ip:port@bus[,hostname[,...]] flags primary ping pong config-epoch link slots...`
-    fn parse(line: &str, asked: &Address) -> Option<Self> {
+    fn parse(line: &str, asked: &Address, clock: RedisTime) -> Option<Self> {
         let mut words = line.split(' ');
-        let (id, endpoint, flags) = (words.next()?, words.next()?, words.next()?);
-        let config_epoch = words.nth(3)?.parse().ok()?;
+        let id = words.next()?;
+        let endpoint = words.next()?;
+        let flags = words.next()?;
+        let ping_sent_ms: i64 = words.nth(1)?.parse().ok()?;
+        let pong_received_ms: i64 = words.next()?.parse().ok()?;
+        let config_epoch = words.next()?.parse().ok()?;
+        let is_disconnected = words.next()? == "disconnected";
         let (ip, port) = endpoint.split('@').next()?.rsplit_once(':')?;
         let port = port.parse().ok()?;
         let hostname = endpoint.split(',').nth(1).filter(|name| !name.is_empty());
@@ -84,9 +112,17 @@ impl ClusterNode {
                 _ => Address::Tcp(ip.into(), port),
             },
             by_name: hostname.map(|name| Address::Tcp(name.into(), port)),
+            prefers_name: false,
+            ping_age: match ping_sent_ms {
+                0 => Duration::ZERO,
+                _ => clock - RedisTime(ping_sent_ms.saturating_mul(1000)),
+            },
+            pong_received: RedisTime(pong_received_ms.saturating_mul(1000)),
+            is_disconnected,
+            dead_for: None,
             flags: flags.split(',').map(Into::into).collect(),
             config_epoch,
-            slots: words.skip(1).filter_map(range).collect(),
+            slots: words.filter_map(range).collect(),
         })
     }
 
@@ -94,9 +130,20 @@ impl ClusterNode {
         self.flags.iter().any(|set| set == flag)
     }
 
-    /// A host name if it announces one, as that is what its certificate will have.
+    fn is_ping_unanswered(&self) -> bool {
+        self.ping_age >= PING_TOLERANCE && !self.has("myself")
+    }
+
+    pub fn is_unheard(&self) -> bool {
+        self.is_ping_unanswered() || self.is_disconnected
+    }
+
+    pub fn is_named(&self, host: &str) -> bool {
+        matches!(&self.by_name, Some(Address::Tcp(name, _)) if name == host)
+    }
+
     pub fn address(&self) -> &Address {
-        self.by_name.as_ref().unwrap_or(&self.by_ip)
+        self.by_name.as_ref().filter(|_| self.prefers_name).unwrap_or(&self.by_ip)
     }
 
     pub fn addresses(&self) -> Vec<Address> {
@@ -106,36 +153,4 @@ impl ClusterNode {
     pub fn is_sound_primary(&self) -> bool {
         self.has("master") && !self.has("fail") && !self.has("fail?")
     }
-}
-
-/// What a majority of the voters says.
-pub struct Verdict<'a> {
-    /// The most recent of the pictures.
-    pub newest: &'a ClusterNodes,
-    /// For each shard, its slot's owner.
-    pub owners: Vec<Option<&'a ClusterNode>>,
-    pub sound_primaries: Vec<&'a ClusterNode>,
-}
-
-/// `pictures` are from distinct nodes.
-pub fn count(pictures: &[ClusterNodes]) -> Option<Verdict<'_>> {
-    let newest = pictures.iter().max_by_key(|picture| (picture.age(), picture.voters().len()))?;
-    // A replaced primary still takes itself for a voter; the newest picture knows better.
-    let electorate = newest.voters();
-    let may_vote =
-        |picture: &&ClusterNodes| electorate.iter().any(|voter| Some(&*voter.id) == picture.myself());
-    let ballots: Vec<_> = pictures.iter().filter(may_vote).collect();
-    let voters = pictures.iter().map(|picture| picture.voters().len()).max()?;
-    let owner = |slot| {
-        let votes: Vec<_> = ballots.iter().filter_map(|picture| picture.owner(slot)).collect();
-        newest.member(majority(&votes, voters)?)
-    };
-    let is_sound = |member: &&ClusterNode| {
-        let finds_sound =
-            |picture: &&&ClusterNodes| picture.member(&member.id).is_some_and(ClusterNode::is_sound_primary);
-        ballots.iter().filter(finds_sound).count() * 2 > voters
-    };
-    let (owners, sound_primaries) =
-        ((0..CLUSTER_SHARDS).map(slot_of).map(owner), newest.members.iter().filter(is_sound));
-    Some(Verdict { newest, owners: owners.collect(), sound_primaries: sound_primaries.collect() })
 }

@@ -1,14 +1,20 @@
 //! Gets a round of batches to a shard's vouched primary, and their replies back.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use redis::{ErrorKind, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
 use tokio::time::Instant;
 
-use super::{Address, Node, Route, Trouble, View, node::is_turned_down};
-use crate::script::{Batch, Reply, SCRIPT};
+use super::{Address, Node, Route, Trouble, View, node::{is_from_script, is_turned_down}};
+use crate::script::{Batch, MIGRATION, Reply, SCRIPT, WrongNode};
 
 /// Redirections and ways to call the script that one round may go through.
 const MAX_TRIES: usize = 6;
+/// How long a Redis that had no room for the Functions gets EVAL.
+const FULL_FOR: Duration = Duration::from_secs(2);
+/// How long one round goes on migrating a shard.
+const MIGRATION_TURN: Duration = Duration::from_secs(1);
 
 /// Why a round has no reply that counts.
 #[derive(Debug)]
@@ -41,12 +47,20 @@ pub async fn deliver(
     key: &str,
     batches: &[Batch],
 ) -> Result<Vec<Reply>, Undelivered> {
-    let (mut target, mut manner) = (owner.clone(), Manner::default());
+    let mut target = owner.clone();
+    let mut manner = Manner::default();
     for _ in 0..MAX_TRIES {
         let node = &target.node;
         let uses_function = node.has_functions().await.map_err(|error| lost(node, error))?;
         let error = match call(node, key, batches, &manner, uses_function).await {
-            Ok(replies) => return accept(&view.lock(), shard, owner, &target, &replies),
+            Ok(values) => {
+                let replies = parse(&values)?;
+                if !matches!(replies[0], Reply::Refused(WrongNode::OlderFormat)) {
+                    return accept(&view.lock(), shard, owner, &target, replies);
+                }
+                migrate(node, key, &batches[0], &manner).await?;
+                continue;
+            }
             Err(error) => error,
         };
         let text = error.to_string();
@@ -55,17 +69,17 @@ pub async fn deliver(
             if next.vouched_at < owner.vouched_at {
                 break;
             }
-            (target, manner.asking) = (next, error.kind() == ErrorKind::Server(ServerErrorKind::Ask));
+            target = next;
+            manner.asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
         } else if uses_function && text.contains("Function not found") {
             match node.query::<Value>(&["FUNCTION", "LOAD", "REPLACE", &SCRIPT.library]).await {
-                Err(error) if is_turned_down(&error) || error.code() == Some("OOM") => {
-                    node.do_without_functions()
-                }
+                Err(error) if error.code() == Some("OOM") => node.do_without_functions(Some(FULL_FOR)),
+                Err(error) if is_turned_down(&error) => node.do_without_functions(None),
                 Err(error) => return Err(lost(node, error)),
                 Ok(_) => {}
             }
         } else if uses_function && is_turned_down(&error) {
-            node.do_without_functions();
+            node.do_without_functions(None);
         } else if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) {
             manner.with_source = true;
         } else if !manner.is_full && text.contains("used memory >") {
@@ -77,16 +91,52 @@ pub async fn deliver(
     Err(Trouble::SlotInDoubt.into())
 }
 
+fn eval(source: &str, key: &str, batch: &Batch, manner: &Manner) -> Pipeline {
+    let mut commands = redis::pipe();
+    if manner.asking {
+        commands.cmd("ASKING");
+    }
+    commands.cmd("EVAL").arg(source).arg(1).arg(key).arg(batch.arguments().take(2).collect::<Vec<_>>());
+    commands
+}
+
+/// Runs steps of the migration until it is through. If that takes long, a later round goes on with it.
+async fn migrate(node: &Node, key: &str, batch: &Batch, manner: &Manner) -> Result<(), Undelivered> {
+    let step = eval(&MIGRATION.when_full.source, key, batch, manner);
+    let started = Instant::now();
+    while started.elapsed() < MIGRATION_TURN {
+        let outcome = node.send(&step).await.and_then(|mut values| values.pop().unwrap_or_default().extract_error());
+        match outcome {
+            Ok(Value::Int(1)) => return Ok(()),
+            Ok(_) => {}
+            Err(error) if is_from_script(&error) => return Err(Undelivered::Broken(MIGRATION.locate(&error.to_string()))),
+            Err(error) => return Err(lost(node, error)),
+        }
+    }
+    Err(Trouble::WrongNode(node.address.clone(), WrongNode::OlderFormat).into())
+}
+
+/// [mark] Sends the batch over the connection that is still open. Returns whether that node will serve
+/// nobody now, or `None` if it has not answered.
+pub async fn deliver_mark(old: &Route, key: &str, batch: &Batch) -> Option<bool> {
+    let values = old.node.send(&eval(&SCRIPT.when_full.source, key, batch, &Manner::default())).await.ok()?;
+    let replies = parse(&values).ok()?;
+    Some(matches!(replies[0], Reply::Refused(WrongNode::Left | WrongNode::NotPrimary)))
+}
+
 fn lost(node: &Node, error: RedisError) -> Undelivered {
-    let (timed_out, text) = (error.is_timeout(), error.to_string());
-    let is_from_script =
-        ["user_script:", "user_function:", "WRONGTYPE"].iter().any(|mark| text.contains(mark));
-    match Trouble::at(&node.address, error) {
-        Trouble::Unreachable(..) | Trouble::Refuses(..) if is_from_script => {
-            Undelivered::Broken(SCRIPT.locate(&text))
+    let timed_out = error.is_timeout();
+    match Trouble::at(&node.address, error.clone()) {
+        Trouble::Unreachable(..) | Trouble::Refuses(..) if is_from_script(&error) && !is_refused_write(&error) => {
+            Undelivered::Broken(SCRIPT.locate(&error.to_string()))
         }
         trouble => Undelivered::Lost { trouble, timed_out },
     }
+}
+
+/// Such an error names the line of the script that tried to write.
+fn is_refused_write(error: &RedisError) -> bool {
+    ["MISCONF", "NOREPLICAS", "READONLY"].iter().any(|code| error.to_string().contains(code))
 }
 
 /// Fails only if the first batch does.
@@ -134,23 +184,28 @@ fn redirection(view: &View, error: &RedisError, from: &Route) -> Option<Route> {
     view.primary_at(&Address::Tcp(host.into(), port.parse().ok()?), Instant::now()).cloned()
 }
 
-/// A reply counts only if its sender is still vouched for now that it has arrived.
-fn accept(
-    view: &View,
-    shard: usize,
-    owner: &Route,
-    target: &Route,
-    values: &[Value],
-) -> Result<Vec<Reply>, Undelivered> {
+/// There is at least one.
+fn parse(values: &[Value]) -> Result<Vec<Reply>, Undelivered> {
     let parse = |value: &Value| match value {
         Value::BulkString(bytes) => Reply::parse(bytes),
         _ => None,
     };
     let replies = values.iter().map(parse).collect::<Option<Vec<_>>>().filter(|replies| !replies.is_empty());
-    let replies =
-        replies.ok_or_else(|| Undelivered::Broken("Redis sent a reply that is not the script's".into()))?;
+    replies.ok_or_else(|| Undelivered::Broken("Redis sent a reply that is not the script's".into()))
+}
+
+/// [vouch] A reply counts only if its sender is still vouched for now that it has arrived.
+fn accept(
+    view: &View,
+    shard: usize,
+    owner: &Route,
+    target: &Route,
+    replies: Vec<Reply>,
+) -> Result<Vec<Reply>, Undelivered> {
     if let Reply::Refused(why) = replies[0] {
-        target.node.reconnect();
+        if matches!(why, WrongNode::NotPrimary | WrongNode::OtherHistory) {
+            target.node.reconnect();
+        }
         return Err(Trouble::WrongNode(target.node.address.clone(), why).into());
     }
     let now = Instant::now();

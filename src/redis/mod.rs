@@ -1,13 +1,18 @@
 //! Connections to Redis, and who is primary.
+#![allow(rustdoc::broken_intra_doc_links, reason = "the names of rules are in brackets")]
 
 mod authority;
 mod ballot;
+mod blackout;
 mod cluster;
+mod cluster_links;
 mod cluster_nodes;
+mod cluster_votes;
 mod dialer;
 pub mod keys;
 mod link;
 mod node;
+mod password;
 mod plain;
 pub mod preflight;
 mod sentinel;
@@ -19,11 +24,13 @@ mod url;
 mod view;
 
 pub use authority::{Access, Authority};
-pub use dialer::{Dialer, PasswordFile};
-pub use link::{Undelivered, deliver};
+pub use blackout::Blackout;
+pub use dialer::Dialer;
+pub use link::{Undelivered, deliver, deliver_mark};
+pub use password::Password;
 pub use node::{Node, TIMEOUT};
 pub use tls::{Tls, TlsFiles};
 pub use transport::{Connection, Transport};
 pub use trouble::{ACL_RULES, Trouble};
 pub use url::{Address, BadUrl, RedisUrl};
-pub use view::{Findings, Route, View};
+pub use view::{Findings, Route, View, Voters};

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,9 +11,9 @@ use std::{
 use bb8_redis::bb8::{self, ManageConnection};
 use parking_lot::Mutex;
 use redis::{ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, Value};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::{Address, Connection, Transport};
+use super::{Address, Connection, Transport, Trouble};
 
 /// How long any exchange with Redis may take, connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
@@ -51,18 +51,30 @@ impl ManageConnection for Manager {
     }
 }
 
+/// Whether Functions work.
+#[derive(Clone, Copy)]
+struct Functions {
+    work: bool,
+    /// The next connection may lead to another Redis.
+    generation: u64,
+    /// Set if they failed for a reason that may pass.
+    ask_again_at: Option<Instant>,
+}
+
 pub struct Node {
     pub address: Address,
     pub transport: Arc<dyn Transport>,
-    /// Whether Functions work, and on which generation. The next may lead to another Redis.
-    functions: Mutex<Option<(bool, u64)>>,
+    functions: Mutex<Option<Functions>>,
+    is_silent: AtomicBool,
+    refuses_connections: AtomicBool,
     pool: bb8::Pool<Manager>,
     generation: Arc<AtomicU64>,
 }
 
 impl Node {
     pub fn new(transport: &Arc<dyn Transport>, address: Address) -> Arc<Self> {
-        let (transport, generation) = (transport.clone(), Arc::<AtomicU64>::default());
+        let transport = transport.clone();
+        let generation = Arc::<AtomicU64>::default();
         let manager = Manager {
             transport: transport.clone(),
             address: address.clone(),
@@ -78,6 +90,8 @@ impl Node {
             address,
             transport,
             functions: Mutex::default(),
+            is_silent: AtomicBool::new(false),
+            refuses_connections: AtomicBool::new(false),
             pool: pool.build_unchecked(manager),
             generation,
         })
@@ -91,17 +105,30 @@ impl Node {
     /// error that is not text ends the connection.
     pub(super) async fn has_functions(&self) -> RedisResult<bool> {
         let generation = self.generation.load(Relaxed);
-        if let Some((answer, _)) = self.functions.lock().filter(|(_, asked)| *asked == generation) {
-            return Ok(answer);
+        let is_current =
+            |known: &Functions| known.generation == generation && known.ask_again_at.is_none_or(|at| Instant::now() < at);
+        if let Some(known) = self.functions.lock().filter(is_current) {
+            return Ok(known.work);
         }
-        let answer =
-            !sole_value::<Value>(self.send(&command(&["FCALL"])).await?).is_err_and(|e| is_turned_down(&e));
-        *self.functions.lock() = Some((answer, generation));
-        Ok(answer)
+        let answer = sole_value::<Value>(self.send(&command(&["FCALL"])).await?);
+        let work = !answer.is_err_and(|error| is_turned_down(&error) && !error.to_string().contains("wrong number"));
+        *self.functions.lock() = Some(Functions { work, generation, ask_again_at: None });
+        Ok(work)
     }
 
-    pub(super) fn do_without_functions(&self) {
-        *self.functions.lock() = Some((false, self.generation.load(Relaxed)));
+    pub(super) fn do_without_functions(&self, only_for: Option<Duration>) {
+        let ask_again_at = only_for.map(|span| Instant::now() + span);
+        *self.functions.lock() = Some(Functions { work: false, generation: self.generation.load(Relaxed), ask_again_at });
+    }
+
+    /// Whether its last exchange failed.
+    pub(super) fn is_silent(&self) -> bool {
+        self.is_silent.load(Relaxed)
+    }
+
+    /// Whether that was because nothing listens at its address.
+    pub(super) fn refuses_connections(&self) -> bool {
+        self.refuses_connections.load(Relaxed)
     }
 
     /// Redis's own errors are among the values.
@@ -113,6 +140,8 @@ impl Node {
             connection?.send(commands).await
         };
         let outcome = in_time(exchange).await;
+        self.is_silent.store(outcome.is_err(), Relaxed);
+        self.refuses_connections.store(outcome.as_ref().is_err_and(RedisError::is_connection_refusal), Relaxed);
         if let (Err(_), Some(generation)) = (&outcome, used) {
             // Others fail with it, and must not drop its successor.
             let _ = self.generation.compare_exchange(generation, generation + 1, Relaxed, Relaxed);
@@ -126,16 +155,28 @@ impl Node {
 
     /// The same over a new connection.
     pub async fn query_afresh<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
-        sole_value(
-            in_time(async { self.transport.connect(&self.address).await?.send(&command(words)).await })
-                .await?,
-        )
+        sole_value(in_time(async { self.transport.connect(&self.address).await?.send(&command(words)).await }).await?)
+    }
+
+    /// The same over a new connection that does not log in.
+    pub async fn query_as_nobody<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let exchange = async { self.transport.connect_as_nobody(&self.address).await?.send(&command(words)).await };
+        sole_value(in_time(exchange).await?)
     }
 }
 
-/// Redis 6.2 has no Functions, and an ACL may forbid them. EVAL does the same at a higher cost.
+pub(super) fn is_from_script(error: &RedisError) -> bool {
+    let text = error.to_string();
+    ["user_script:", "user_function:", "WRONGTYPE"].iter().any(|mark| text.contains(mark))
+}
+
+/// Redis 6.2 has no Functions, an ACL may forbid them, and a service may refuse them in any words. So
+/// this is every error of Redis's that has no other known cause. EVAL does the same at a higher cost.
 pub(super) fn is_turned_down(error: &RedisError) -> bool {
-    error.code() == Some("NOPERM") || error.to_string().contains("unknown command")
+    let is_unexplained =
+        matches!(Trouble::at(&Address::Unix("".into()), error.clone()), Trouble::Unreachable(..) | Trouble::Forbidden(..));
+    let is_passing = matches!(error.code(), None | Some("MOVED" | "ASK" | "TRYAGAIN" | "OOM"));
+    is_unexplained && !is_passing && !is_from_script(error)
 }
 
 fn command(words: &[&str]) -> Pipeline {

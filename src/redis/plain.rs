@@ -6,11 +6,13 @@ use bytes::Bytes;
 use redis::{InfoDict, RedisError};
 use tokio::time::Instant;
 
-use super::{Address, Findings, Node, Route, Transport, Trouble};
+use super::{Address, Node, Route, Transport, Trouble, node::in_time};
 
 pub struct Plain {
     node: Arc<Node>,
     replid: Bytes,
+    /// Where the URL's name led when that history was met.
+    address: Bytes,
 }
 
 /// The replication id, by which a restart or a failover shows.
@@ -32,8 +34,9 @@ fn counter_of(error: &RedisError) -> Option<&'static str> {
     };
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
     match Trouble::at(&Address::Unix("".into()), error.clone()) {
-        Trouble::Login(_) => Some("errorstat_WRONGPASS"),
         Trouble::NoRoom(_) => Some("rejected_connections"),
+        _ if error.code() == Some("NOAUTH") => Some("errorstat_NOAUTH"),
+        _ if error.code() == Some("NOPERM") => Some("errorstat_NOPERM"),
         _ if error.is_connection_refusal() || error.is_timeout() => None,
         // A full Redis may hang up before its message can be read.
         _ if error.is_connection_dropped() || cause.is_some_and(|cause| is_cut(cause.kind())) => {
@@ -45,10 +48,10 @@ fn counter_of(error: &RedisError) -> Option<&'static str> {
 
 impl Plain {
     pub fn new(transport: &Arc<dyn Transport>, address: Address) -> Self {
-        Self { node: Node::new(transport, address), replid: Bytes::new() }
+        Self { node: Node::new(transport, address), replid: Bytes::new(), address: Bytes::new() }
     }
 
-    pub async fn poll(&mut self, started: Instant) -> Result<Findings, Trouble> {
+    pub async fn poll(&mut self, started: Instant) -> Result<Route, Trouble> {
         let address = self.node.address.clone();
         let info = match self.node.query_afresh::<InfoDict>(&["INFO", "replication"]).await {
             Ok(info) => info,
@@ -59,22 +62,34 @@ impl Plain {
             return Err(Trouble::Replica(address));
         }
         if replid != self.replid {
+            let resolved = in_time(self.node.transport.resolve(&address)).await;
+            self.address = resolved.map_err(|error| Trouble::at(&address, error))?.into();
             // The open connection may still lead to the primary that the URL has left.
-            (self.node, self.replid) = (Node::new(&self.node.transport, address), replid);
+            self.node = Node::new(&self.node.transport, address);
+            self.replid = replid;
         }
-        let route = Route { replid: self.replid.clone(), ..Route::new(self.node.clone(), started) };
-        Ok(Findings { shards: vec![Some(route)], primaries: Vec::new() })
+        let route = Route::new(self.node.clone(), started);
+        Ok(Route { replid: self.replid.clone(), address: self.address.clone(), ..route })
     }
 
-    /// A Redis that is full, or no longer takes the password, turns the fresh connection away. If
-    /// the open connection's Redis counts that very refusal, the URL still leads there.
+    /// A Redis that is full, or takes no login just now, turns the fresh connection away. So another is
+    /// made that does not log in. If the open connection's Redis counts its refusal, the URL still leads there.
     async fn despite(&self, error: &RedisError) -> Option<InfoDict> {
-        let counter = counter_of(error).filter(|_| !self.replid.is_empty())?;
+        let is_login = Trouble::at(&self.node.address, error.clone()).is_about_login();
+        if self.replid.is_empty() || !is_login && counter_of(error).is_none() {
+            return None;
+        }
         let before = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
-        let again = self.node.query_afresh::<InfoDict>(&["INFO", "replication"]).await.err()?;
-        let after = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
+        let (after, is_confirmed) = match self.node.query_as_nobody::<InfoDict>(&["INFO", "replication"]).await {
+            Ok(info) => (info, true),
+            Err(refusal) => {
+                let counter = counter_of(&refusal)?;
+                let after = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
+                let was_counted = before.get::<String>(counter) != after.get::<String>(counter);
+                (after, was_counted)
+            }
+        };
         let is_same = history_in(&after, &self.node.address).is_ok_and(|replid| replid == self.replid);
-        let was_counted = before.get::<String>(counter) != after.get::<String>(counter);
-        (is_same && was_counted && counter_of(&again) == Some(counter)).then_some(after)
+        (is_same && is_confirmed).then_some(after)
     }
 }

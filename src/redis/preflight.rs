@@ -11,8 +11,8 @@ pub async fn check(node: &Node, key: &str, channel: &str, is_cluster: bool) -> R
         &["PING"],
         &["TIME"],
         &["INFO", "replication"],
-        &["EVAL", "return 0", "0"],
-        &["EVALSHA", "0", "0"],
+        &["EVAL", "return 0", "1", key],
+        &["EVALSHA", "0", "1", key],
         &["HGET", key, ""],
         &["HMGET", key, ""],
         &["HSCAN", key, "0", "COUNT", "1"],
@@ -37,18 +37,19 @@ pub async fn check(node: &Node, key: &str, channel: &str, is_cluster: bool) -> R
     {
         forbidden("SUBSCRIBE", error)?;
     }
-    check_script(node).await?;
+    check_script(node, key).await?;
     if let Some(trouble) = eviction_trouble(node).await {
         warn!("{trouble}");
     }
     Ok(())
 }
 
-/// Some services allow a command, but not in scripts.
-async fn check_script(node: &Node) -> Result<(), Trouble> {
+/// Some services allow a command, but not in scripts. Some proxies allow no script without a key.
+async fn check_script(node: &Node, key: &str) -> Result<(), Trouble> {
     const SCRIPT: &str = "struct.pack('<d', redis.call('TIME')[1]) return redis.call('INFO', 'replication')";
-    match node.query::<InfoDict>(&["EVAL", SCRIPT, "0"]).await {
+    match node.query::<InfoDict>(&["EVAL", SCRIPT, "1", key]).await {
         Ok(info) => history_in(&info, &node.address).map(drop),
+        Err(error) if error.redirect_node().is_some() => Err(Trouble::SlotInDoubt),
         Err(error) => Err(match Trouble::at(&node.address, error.clone()) {
             Trouble::Unreachable(..) | Trouble::Forbidden(..) if error.code().is_some() => {
                 Trouble::Unfit(node.address.clone(), "its scripts may not use INFO, TIME and struct")

@@ -1,95 +1,129 @@
-//! The authority is a majority of all the Sentinels, each asked directly. The redis crate's
-//! Sentinel client believes the first that answers, which may be cut off with the old primary.
+//! The authority is a majority of all the Sentinels, each asked directly. The redis crate's Sentinel
+//! client believes the first that answers, which may be cut off with the old primary.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use redis::{RedisResult, from_redis_value};
+use redis::{InfoDict, RedisResult, Value, from_redis_value};
 use tokio::time::Instant;
 
 use super::{
-    Address, Findings, Node, Route, Transport, Trouble,
+    Address, Findings, Node, Route, Transport, Voters,
     ballot::{Ballot, Nodes},
+    blackout::{PING_TOLERANCE, Testimony, Witnesses},
     node::unexpected,
     sentinel_votes::{Electorate, Peer, Vote},
 };
+use crate::script::RedisTime;
 
 type Fields = HashMap<String, String>;
 
 pub struct Sentinels {
     name: String,
     electorate: Electorate,
+    witnesses: Witnesses,
     sentinels: Nodes,
     data_nodes: Nodes,
 }
 
 impl Sentinels {
-    pub fn new(
-        name: String,
-        listed: Vec<Address>,
-        sentinels: Arc<dyn Transport>,
-        data: Arc<dyn Transport>,
-    ) -> Self {
+    pub fn new(name: String, listed: Vec<Address>, sentinels: Arc<dyn Transport>, data: Arc<dyn Transport>) -> Self {
         Self {
             name,
             electorate: Electorate::new(listed),
+            witnesses: Witnesses::default(),
             sentinels: Nodes::new(sentinels),
             data_nodes: Nodes::new(data),
         }
     }
 
-    pub async fn poll(&mut self, started: Instant) -> Result<Findings, Trouble> {
-        let (addresses, listed) = (self.electorate.open_poll(), self.electorate.listed());
+    pub async fn poll(&mut self, started: Instant) -> Findings {
+        let addresses = self.electorate.open_poll();
+        let listed = self.electorate.listed().len();
         self.sentinels.keep(|address| addresses.contains(address));
-        let nodes = addresses.iter().map(|address| self.sentinels.get(address));
-        let mut ballot = Ballot::open(nodes, |node| ask(node, self.name.clone(), listed));
-        while let Some(vote) = ballot.next().await {
+        let nodes: Vec<_> = addresses.iter().map(|address| self.sentinels.get(address)).collect();
+        let mut ballot = Ballot::open(nodes.iter().cloned(), |node| ask(node, self.name.clone(), listed));
+        let mut findings = Findings::default();
+        let mut deaf = 0;
+        while findings.shards.is_empty()
+            && findings.blackouts.is_empty()
+            && let Some((vote, testimony)) = ballot.next().await
+        {
+            if let Some(testimony) = testimony {
+                self.witnesses.hear(testimony, started, Instant::now());
+            }
+            deaf += usize::from(vote.choice.is_none());
             if let Some((primary, config_epoch)) = self.electorate.count(vote) {
                 self.data_nodes.keep(|address| *address == primary);
                 let route = Route::new(self.data_nodes.get(&primary), started);
-                let route = Route { term: format!("/{config_epoch}").into(), ..route };
-                return Ok(Findings { shards: vec![Some(route)], primaries: Vec::new() });
+                findings.shards.push(Some(Route { term: format!("/{config_epoch}").into(), ..route }));
+            } else if let Some(blackout) = self.witnesses.blackout(0, |_| true, self.electorate.size(), started) {
+                findings.blackouts.push(Some(blackout));
+            } else if self.electorate.has_a_majority_answered() {
+                ballot.close_soon();
             }
         }
-        Err(ballot.failure(self.electorate.size(), "Sentinels"))
+        let count = self.electorate.size();
+        if findings.shards.is_empty() {
+            findings.trouble = Some(ballot.failure(count, deaf, "Sentinels"));
+        }
+        findings.voters = Voters::among(&nodes, count);
+        findings
     }
 }
 
-async fn ask(node: Arc<Node>, name: String, listed: usize) -> RedisResult<Vote> {
+async fn ask(node: Arc<Node>, name: String, listed: usize) -> RedisResult<(Vote, Option<Testimony>)> {
     let mut commands = redis::pipe();
-    commands.cmd("SENTINEL").arg("MYID").cmd("SENTINEL").arg("MASTER").arg(&name);
+    commands.cmd("SENTINEL").arg("MYID");
+    commands.cmd("SENTINEL").arg("MASTER").arg(&name);
     // The Sentinel that leads a failover gives the new address here long before it does above.
     commands.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&name);
-    let values = redis::Value::Array(node.send(&commands).await?).extract_error()?;
-    let (id, master, primary): (String, Fields, Vec<String>) = from_redis_value(values)?;
-    let number = |field: &str| master.get(field)?.parse::<u32>().ok();
-    let address = |host: &String, port: &String| Some(Address::Tcp(host.clone(), port.parse().ok()?));
-    let facts = || {
-        Some((
-            address(primary.first()?, primary.get(1)?)?,
-            number("config-epoch")?,
-            number("num-other-sentinels")?,
-        ))
-    };
-    let (primary, config_epoch, others) =
-        facts().ok_or_else(|| unexpected("SENTINEL MASTER lacks a field"))?;
+    commands.cmd("INFO").arg("server");
+    let mut values = node.send(&commands).await?;
+    // A user that may not ask for this gets no proof of a blackout, and can still vote.
+    let info = values.pop().and_then(|info| from_redis_value::<InfoDict>(info).ok());
+    let clock = info.and_then(|info| info.get("server_time_usec")).map(RedisTime);
+    let (id, master, named): (String, Fields, Vec<String>) = from_redis_value(Value::Array(values).extract_error()?)?;
+    let mut found = read_vote(id, &master, &named, clock).ok_or_else(|| unexpected("SENTINEL MASTER lacks a field"))?;
 
-    let mut peers = None;
-    if others as usize >= listed {
-        let peer = |fields: &Fields| {
-            Some(Peer {
-                id: fields.get("runid")?.clone(),
-                address: address(fields.get("ip")?, fields.get("port")?)?,
-                silent_for: Duration::from_millis(fields.get("last-ok-ping-reply")?.parse().ok()?),
-            })
-        };
+    if found.0.known > listed {
         let known: Vec<Fields> = node.query(&["SENTINEL", "SENTINELS", &name]).await?;
-        peers = Some(
-            known
-                .iter()
-                .map(peer)
-                .collect::<Option<_>>()
-                .ok_or_else(|| unexpected("SENTINEL SENTINELS lacks a field"))?,
-        );
+        let peers = known.iter().map(read_peer).collect::<Option<_>>();
+        found.0.peers = peers.ok_or_else(|| unexpected("SENTINEL SENTINELS lacks a field"))?;
     }
-    Ok(Vote { id, address: node.address.clone(), choice: (primary, config_epoch.into()), peers })
+    Ok(found)
+}
+
+fn address(host: &str, port: &str) -> Option<Address> {
+    Some(Address::Tcp(host.into(), port.parse().ok()?))
+}
+
+fn read_vote(
+    id: String,
+    master: &Fields,
+    named: &[String],
+    clock: Option<RedisTime>,
+) -> Option<(Vote, Option<Testimony>)> {
+    let number = |field: &str| master.get(field)?.parse::<i64>().ok().map(|number| number.max(0) as u64);
+    let named = address(named.first()?, named.get(1)?)?;
+    let pinged = address(master.get("ip")?, master.get("port")?)?;
+    let config_epoch = number("config-epoch")?;
+    let ping_age = Duration::from_millis(number("last-ping-sent")?);
+    let is_deaf = ping_age >= PING_TOLERANCE;
+    let unheard = (is_deaf && named == pinged).then(|| (0, (format!("{pinged}/{config_epoch}"), ping_age)));
+    let testimony = clock.map(|clock| Testimony { voter: id.clone(), clock, unheard: unheard.into_iter().collect() });
+    let vote = Vote {
+        id,
+        choice: (!is_deaf).then_some((named, config_epoch)),
+        known: 1 + number("num-other-sentinels")? as usize,
+        quorum: number("quorum")? as usize,
+        peers: Vec::new(),
+    };
+    Some((vote, testimony))
+}
+
+fn read_peer(fields: &Fields) -> Option<Peer> {
+    Some(Peer {
+        address: address(fields.get("ip")?, fields.get("port")?)?,
+        silent_for: Duration::from_millis(fields.get("last-ok-ping-reply")?.parse::<i64>().ok()?.max(0) as u64),
+    })
 }

@@ -1,8 +1,13 @@
 //! Counts the Sentinels' votes. It knows no socket and no clock.
 //!
-//! Any two servers' majorities must share a Sentinel, so a server must not count too few. But a
-//! Sentinel never forgets another, so one that came back with a new id would count twice. Its old id
-//! is *retired* on evidence that a minority cannot give, and never below the number in the URL.
+//! Any two servers' majorities must share a Sentinel, so a server must not count too few. But no
+//! Sentinel's own count can be trusted: it never forgets one that was replaced, and knows nobody just
+//! after a start or a reset. So the size of the electorate is the largest of
+//!
+//! - the number of addresses in the URL;
+//! - the number that are alive, as far as the voters can hear;
+//! - the size at the last majority. Before the first, the count of the voter that has been there for the
+//!   shortest time, and so knows the fewest that were replaced.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,137 +19,99 @@ use super::{Address, view::majority};
 const MOST_SENTINELS: usize = 64;
 /// Sentinels ping each other once a second.
 const SILENT_AFTER: Duration = Duration::from_secs(2);
-/// This many are a majority of up to five.
-const ENOUGH_WITNESSES: usize = 3;
+/// A voter that knows fewer may be fresh, and cut off with a minority of five.
+const CREDIBLE_COUNT: usize = 3;
 
 /// The primary, and its config-epoch.
 type Choice = (Address, u64);
 
 pub struct Vote {
     pub id: String,
-    pub address: Address,
-    pub choice: Choice,
-    /// The others that it knows; not asked for if they are no more than the URL lists.
-    pub peers: Option<Vec<Peer>>,
+    /// `None` if it cannot hear the primary.
+    pub choice: Option<Choice>,
+    /// How many Sentinels it knows, with itself.
+    pub known: usize,
+    pub quorum: usize,
+    /// The others. They are not asked for if they are no more than the URL lists.
+    pub peers: Vec<Peer>,
 }
 
 pub struct Peer {
-    pub id: String,
     pub address: Address,
     pub silent_for: Duration,
 }
 
 pub struct Electorate {
-    /// Each address in the URL, and who last answered there.
-    listed: BTreeMap<Address, Option<String>>,
-    discovered: BTreeMap<String, Address>,
-    /// Ids in whose place another now answers.
-    succeeded: BTreeSet<String>,
-    retired: BTreeSet<String>,
-    /// The ids that a majority is reckoned from.
-    counted: BTreeSet<String>,
+    listed: Vec<Address>,
+    discovered: BTreeSet<Address>,
+    /// The size at the last majority.
+    remembered: Option<usize>,
     /// Of this poll. By id, because two addresses may lead to one Sentinel.
     votes: BTreeMap<String, Vote>,
 }
 
 impl Electorate {
     pub fn new(listed: Vec<Address>) -> Self {
-        Self {
-            counted: BTreeSet::new(),
-            listed: listed.into_iter().map(|address| (address, None)).collect(),
-            discovered: BTreeMap::new(),
-            succeeded: BTreeSet::new(),
-            retired: BTreeSet::new(),
-            votes: BTreeMap::new(),
-        }
+        Self { listed, discovered: BTreeSet::new(), remembered: None, votes: BTreeMap::new() }
     }
 
-    pub fn listed(&self) -> usize {
-        self.listed.len()
+    pub fn listed(&self) -> &[Address] {
+        &self.listed
+    }
+
+    fn peers(&self) -> impl Iterator<Item = &Peer> {
+        self.votes.values().flat_map(|vote| &vote.peers)
+    }
+
+    fn alive(&self) -> usize {
+        let heard_by = |vote: &Vote| 1 + vote.peers.iter().filter(|peer| peer.silent_for < SILENT_AFTER).count();
+        self.votes.values().map(heard_by).max().unwrap_or(0).max(self.votes.len())
+    }
+
+    fn counted(&self) -> usize {
+        let counts = self.votes.values().map(|vote| vote.known);
+        let credible = counts.filter(|known| *known >= CREDIBLE_COUNT.max(self.listed.len())).min();
+        // A fresh Sentinel knows nobody, but it does know its quorum.
+        let at_least = |vote: &Vote| if vote.known < vote.quorum { 2 * vote.quorum - 1 } else { vote.known };
+        credible.or_else(|| self.votes.values().map(at_least).max()).unwrap_or(0)
     }
 
     pub fn size(&self) -> usize {
-        self.counted.len().max(self.listed.len())
+        self.remembered.unwrap_or_else(|| self.counted()).max(self.alive()).max(self.listed.len())
     }
 
     /// Returns whom to ask.
     pub fn open_poll(&mut self) -> BTreeSet<Address> {
         self.votes.clear();
-        self.listed.keys().chain(self.discovered.values()).cloned().collect()
+        self.listed.iter().chain(&self.discovered).cloned().collect()
+    }
+
+    pub fn has_a_majority_answered(&self) -> bool {
+        2 * self.votes.len() > self.size()
     }
 
     /// Returns the choice of a majority, once there is one.
     pub fn count(&mut self, vote: Vote) -> Option<Choice> {
-        // One name for several Sentinels also answers with changing ids, but is not listed thrice.
-        let has_own_names = self.listed.len() >= ENOUGH_WITNESSES;
-        let place = self.listed.get_mut(&vote.address).filter(|_| has_own_names);
-        if let Some(last) =
-            place.and_then(|last| last.replace(vote.id.clone())).filter(|last| *last != vote.id)
-        {
-            // The others may have told of the successor before it answered here.
-            if self.counted.contains(&vote.id) {
-                self.counted.remove(&last);
-            }
-            self.succeeded.insert(last);
-        }
-        self.succeeded.remove(&vote.id);
-        self.retired.remove(&vote.id);
-        for peer in vote.peers.iter().flatten().filter(|peer| peer.silent_for < SILENT_AFTER) {
-            self.retired.remove(&peer.id);
-        }
+        let room = MOST_SENTINELS.saturating_sub(self.discovered.len());
+        self.discovered.extend(vote.peers.iter().map(|peer| peer.address.clone()).take(room));
         self.votes.insert(vote.id.clone(), vote);
+        let choices: Vec<_> = self.votes.values().filter_map(|vote| vote.choice.as_ref()).collect();
+        let choice = (*majority(&choices, self.size())?).clone();
+        self.remember();
+        Some(choice)
+    }
 
-        let census = self.census();
-        if census.len() >= self.counted.len() {
-            self.counted = census;
+    /// The size falls only on the word of a majority.
+    fn remember(&mut self) {
+        let mut size = self.size().min(self.counted()).max(self.alive());
+        // A majority of four shares a voter with any majority of three of them. So one that was added can
+        // take the place of one that has gone, although the others never forget that one.
+        if size % 2 == 0 && self.alive() < size {
+            size -= 1;
         }
-        if self.votes.len() >= ENOUGH_WITNESSES.min(self.size() / 2 + 1) {
-            self.retire();
-            self.counted = self.census();
-        }
-        let peers = self.votes.values().flat_map(|vote| vote.peers.iter().flatten());
-        let peers: Vec<_> = peers
-            .filter(|peer| self.counts(&peer.id))
-            .map(|peer| (peer.id.clone(), peer.address.clone()))
-            .collect();
-        self.discovered.extend(peers.into_iter().take(MOST_SENTINELS.saturating_sub(self.discovered.len())));
-        let choices: Vec<_> = self.votes.values().map(|vote| &vote.choice).collect();
-        majority(&choices, self.size()).map(|choice| (*choice).clone())
-    }
-
-    fn counts(&self, id: &String) -> bool {
-        !self.retired.contains(id) && !self.succeeded.contains(id)
-    }
-
-    fn peers(&self) -> impl Iterator<Item = &Peer> {
-        self.votes.values().flat_map(|vote| vote.peers.iter().flatten())
-    }
-
-    fn census(&self) -> BTreeSet<String> {
-        let ids = self.peers().map(|peer| &peer.id).filter(|id| self.counts(id));
-        ids.chain(self.votes.keys()).cloned().collect()
-    }
-
-    /// A Sentinel that is only down or cut off is known to all the others. One that a voter has never
-    /// met, and that nobody hears from, was there before that voter.
-    fn retire(&mut self) {
-        let is_heard = |id: &String| {
-            self.votes.contains_key(id)
-                || self.peers().any(|peer| peer.id == *id && peer.silent_for < SILENT_AFTER)
-        };
-        let knows = |vote: &Vote, id: &String| vote.peers.iter().flatten().any(|peer| peer.id == *id);
-        let is_ghost = |id: &&String| !is_heard(id) && self.votes.values().any(|vote| !knows(vote, id));
-        let ghosts: Vec<_> = self.peers().map(|peer| &peer.id).filter(is_ghost).cloned().collect();
-        self.retired.extend(ghosts);
-
-        let named: BTreeSet<_> =
-            self.peers().map(|peer| &peer.id).chain(self.votes.keys()).cloned().collect();
-        self.discovered.retain(|id, _| named.contains(id) && !self.retired.contains(id));
-        for ids in [&mut self.retired, &mut self.succeeded] {
-            if ids.len() > 16 * MOST_SENTINELS {
-                ids.retain(|id| named.contains(id));
-            }
-        }
+        self.remembered = Some(size);
+        let is_wanted = |peer: &&Peer| peer.silent_for < SILENT_AFTER || self.alive() < size;
+        self.discovered = self.peers().filter(is_wanted).map(|peer| peer.address.clone()).take(MOST_SENTINELS).collect();
     }
 }
 
@@ -160,19 +127,19 @@ mod tests {
     fn vote(id: &str, peers: &str) -> Vote {
         let peer = |peer: &str| {
             let silent_for = if peer.starts_with(char::is_uppercase) { SILENT_AFTER } else { Duration::ZERO };
-            Peer { id: peer.to_lowercase(), address: at(&peer.to_lowercase()), silent_for }
+            Peer { address: at(&peer.to_lowercase()), silent_for }
         };
-        Vote {
-            id: id.into(),
-            address: at(id),
-            choice: (at("p"), 1),
-            peers: Some(peers.split_whitespace().map(peer).collect()),
-        }
+        let peers: Vec<_> = peers.split_whitespace().map(peer).collect();
+        Vote { id: id.into(), choice: Some((at("p"), 1)), known: 1 + peers.len(), quorum: 2, peers }
     }
 
     fn has_majority(electorate: &mut Electorate, votes: &[(&str, &str)]) -> bool {
         electorate.open_poll();
         votes.iter().any(|(id, peers)| electorate.count(vote(id, peers)).is_some())
+    }
+
+    fn three() -> Electorate {
+        Electorate::new(["a", "b", "c"].map(at).into())
     }
 
     #[test]
@@ -183,22 +150,35 @@ mod tests {
 
     #[test]
     fn two_of_three_do_while_the_next_is_replaced() {
-        let mut electorate = Electorate::new(["a", "b", "c"].map(at).into());
+        let mut electorate = three();
         assert!(has_majority(&mut electorate, &[("a", "b c"), ("b", "a c")]));
-        assert!(has_majority(&mut electorate, &[("a2", "b c"), ("c", "a a2 b")]));
-    }
-
-    #[test]
-    fn a_successor_that_was_heard_of_first_is_counted_once() {
-        let mut electorate = Electorate::new(["a", "b", "c"].map(at).into());
-        assert!(has_majority(&mut electorate, &[("a", "b c"), ("b", "a c")]));
-        assert!(!has_majority(&mut electorate, &[("b", "A a2 c"), ("c", "A a2 b")]));
         assert!(has_majority(&mut electorate, &[("a2", "b c"), ("c", "A a2 b")]));
+        assert!(has_majority(&mut electorate, &[("b", "A A2 c"), ("c", "A A2 b")]));
     }
 
     #[test]
-    fn a_minority_retires_nobody_even_if_it_was_reset() {
+    fn a_new_server_starts_while_the_second_is_replaced() {
+        assert!(has_majority(&mut three(), &[("c", "A a2 B"), ("a2", "B c")]));
+    }
+
+    #[test]
+    fn one_that_was_added_takes_the_place_of_one_that_was_removed() {
+        let mut electorate = Electorate::new(vec![at("b")]);
+        assert!(has_majority(&mut electorate, &[("b", "a c d"), ("c", "a b d"), ("d", "a b c")]));
+        assert!(!has_majority(&mut electorate, &[("b", "A c D"), ("c", "A b D")]));
+        assert!(has_majority(&mut electorate, &[("b", "A c d"), ("c", "A b d"), ("d", "A b c")]));
+        assert!(has_majority(&mut electorate, &[("b", "A c D"), ("c", "A b D")]));
+    }
+
+    #[test]
+    fn a_fresh_sentinel_is_no_majority() {
+        assert!(!has_majority(&mut Electorate::new(vec![at("a")]), &[("a", "")]));
+    }
+
+    #[test]
+    fn a_minority_of_five_is_none_even_if_it_was_reset() {
         let mut electorate = Electorate::new(vec![at("a")]);
+        assert!(!has_majority(&mut electorate, &[("b", "a C D E"), ("a", "b")]));
         assert!(has_majority(&mut electorate, &[("a", "b c d e"), ("b", "a c d e"), ("c", "a b d e")]));
         for _ in 0..2 {
             assert!(!has_majority(&mut electorate, &[("a", "b"), ("b", "a C D E")]));

@@ -11,6 +11,12 @@ pub trait Transport: Send + Sync {
     /// A new connection, logged in.
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>>;
 
+    /// The same without a login.
+    fn connect_as_nobody<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>>;
+
+    /// The IP addresses to which a host name leads, as one text. Empty if the address has no name.
+    fn resolve<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<String>>;
+
     /// The messages on these channels, until the connection fails.
     fn subscribe<'a>(
         &'a self,

@@ -19,6 +19,8 @@ pub enum Trouble {
     NoRoom(Address),
     #[error("Redis at {0} refused the login: check the user and password (Sentinels have their own flags)")]
     Login(Address),
+    #[error("Redis at {0} takes no login just now ({1:?})")]
+    LoginBusy(Address, String),
     #[error("Redis at {0} has no such database: check the number at the end of --redis")]
     Database(Address),
     #[error(
@@ -53,9 +55,10 @@ pub enum Trouble {
     SlotInDoubt,
     #[error("Redis keeps losing the locks' data, or answers too late")]
     Unsteady,
+    #[error("{deaf} of the {voters} {kind} cannot hear a primary, so an election may be under way")]
+    Unheard { voters: usize, deaf: usize, kind: &'static str },
     #[error(
-        "no majority of the {voters} {kind} agrees on a primary{}. If some are gone for good, remove them \
-         with SENTINEL RESET or CLUSTER FORGET",
+        "no majority of the {voters} {kind} agrees on a primary{}. Bring back or replace those that do not answer",
         .cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default()
     )]
     NoMajority { voters: usize, kind: &'static str, cause: Option<Box<Trouble>> },
@@ -74,6 +77,9 @@ const REFUSALS: [(&str, &str); 7] = [
     ("READONLY", "it has become a replica"),
     ("MASTERDOWN", "it is a replica without a primary"),
 ];
+
+/// Only these refusals of a login are final. A cloud's login service has passing ones too.
+const WRONG_LOGINS: [&str; 3] = ["WRONGPASS", "invalid password", "without any password configured"];
 
 const TLS_FAILURES: [(&str, &str); 7] = [
     ("not valid for name", "its certificate is for another name; use that name in --redis"),
@@ -102,7 +108,8 @@ fn hint_for(error: &RedisError) -> &'static str {
 
 impl Trouble {
     pub fn at(address: &Address, error: RedisError) -> Self {
-        let (address, text) = (address.clone(), error.to_string());
+        let address = address.clone();
+        let text = error.to_string();
         let is_in_error = |(mark, _): &&(&str, &str)| error.code() == Some(mark) || text.contains(mark);
         if let Some((code, remedy)) = REFUSALS.iter().find(is_in_error) {
             return Self::Refuses(address, code, remedy);
@@ -112,7 +119,12 @@ impl Trouble {
         }
         match error.code() {
             _ if text.contains("max number of clients") => Self::NoRoom(address),
-            _ if error.kind() == ErrorKind::AuthenticationFailed => Self::Login(address),
+            _ if error.kind() == ErrorKind::AuthenticationFailed => match error.detail() {
+                Some(reason) if !WRONG_LOGINS.iter().any(|mark| reason.contains(mark)) => {
+                    Self::LoginBusy(address, reason.into())
+                }
+                _ => Self::Login(address),
+            },
             Some("NOAUTH" | "WRONGPASS") => Self::Login(address),
             _ if text.contains("NOAUTH") => Self::Login(address),
             _ if text.contains("DB index is out of range") || text.contains("SELECT is not allowed") => {
@@ -125,6 +137,19 @@ impl Trouble {
             }
             _ if text.contains("No such master") => Self::UnknownPrimary(address),
             _ => Self::Unreachable(address, error),
+        }
+    }
+
+    pub fn is_about_login(&self) -> bool {
+        matches!(self, Self::Login(_) | Self::LoginBusy(..))
+    }
+
+    /// Whether Redis has answered, and is likely to answer the same for a while.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Refuses(_, code, _) => !matches!(*code, "LOADING" | "READONLY" | "BUSY"),
+            Self::WrongNode(_, why) => matches!(why, WrongNode::NewerFormat | WrongNode::OtherAuthority | WrongNode::Left),
+            _ => false,
         }
     }
 
@@ -144,6 +169,8 @@ impl Trouble {
         let detail = match self {
             Self::Refuses(_, detail, _) | Self::Tls(_, _, detail) => detail,
             Self::WrongNode(_, WrongNode::NewerFormat) => "format",
+            Self::WrongNode(_, WrongNode::OtherAuthority) => "authority",
+            Self::WrongNode(_, WrongNode::Left) => "left",
             _ => "",
         };
         (std::mem::discriminant(self), detail)

@@ -1,31 +1,38 @@
-//! Which primaries may be trusted, and until when. It is told the time.
+//! [vouch] Which primaries may be trusted, and until when. It is told the time.
 //!
-//! A primary goes on accepting writes after its replica has been promoted, so its own word is
-//! worth nothing. It is trusted only while the authority has named it in a poll that *started*
-//! less than [`VOUCH`] ago. A successor is named after that start.
+//! A primary goes on accepting writes after its replica has been promoted, so its own word is worth
+//! nothing. It is trusted only while the authority has named it in a poll that *started* less than
+//! [`VOUCH`] ago. A successor is named after that start.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::{Address, Node, Trouble};
+use super::{Address, Blackout, Node, Trouble};
 use crate::script::VOUCH;
 
 /// A primary as one poll named it.
 #[derive(Clone)]
 pub struct Route {
     pub node: Arc<Node>,
-    /// For a plain URL, the history that a fresh connection reached.
+    /// For a plain URL, the history that a fresh connection reached, and where the URL's name led.
     pub replid: Bytes,
+    pub address: Bytes,
     /// Sentinel's config-epoch.
     pub term: Bytes,
     pub vouched_at: Instant,
+    /// [gap] Since when the shard has had vouches, with no more than `VOUCH` from one poll's start to the
+    /// next one's end.
+    pub vouched_since: Instant,
+    /// Counts the shard's primaries.
+    pub number: u64,
 }
 
 impl Route {
     pub fn new(node: Arc<Node>, vouched_at: Instant) -> Self {
-        Self { node, replid: Bytes::new(), term: Bytes::new(), vouched_at }
+        let none = Bytes::new;
+        Self { node, replid: none(), address: none(), term: none(), vouched_at, vouched_since: vouched_at, number: 0 }
     }
 
     fn is_fresh(&self, now: Instant) -> bool {
@@ -42,51 +49,78 @@ impl Route {
 pub struct Findings {
     /// For each shard, its primary, if a majority agreed on one.
     pub shards: Vec<Option<Route>>,
+    /// For each shard, or for none.
+    pub blackouts: Vec<Option<Blackout>>,
     /// A Cluster's sound primaries, to which a slot may be moving.
     pub primaries: Vec<(Vec<Address>, Route)>,
+    /// Why some shard has no primary.
+    pub trouble: Option<Trouble>,
+    pub voters: Voters,
+}
+
+/// The Sentinels, or a Cluster's voting nodes.
+#[derive(Clone, Default)]
+pub struct Voters {
+    pub count: usize,
+    /// Those that did not answer when they were last asked.
+    pub silent: Vec<Address>,
 }
 
 #[derive(Default)]
 pub struct View {
     found: Findings,
-    /// Why the last poll named no primary.
-    trouble: Option<Trouble>,
 }
 
 impl View {
-    /// Returns for each shard whether it has a primary that it did not have just before. A shard
-    /// that the poll says nothing about keeps its primary until the vouch runs out.
-    pub fn learn(&mut self, outcome: Result<Findings, Trouble>, now: Instant) -> Vec<bool> {
-        let findings = match outcome {
-            Ok(findings) => findings,
-            Err(trouble) => {
-                self.trouble = Some(trouble);
-                return vec![false; self.shards()];
-            }
-        };
-        (self.trouble, self.found.primaries) = (None, findings.primaries);
+    /// Returns for each shard whether it has a primary that it did not have just before. A shard that the
+    /// poll says nothing about keeps its primary until the vouch runs out.
+    pub fn learn(&mut self, findings: Findings, now: Instant) -> Vec<bool> {
+        self.found.trouble = findings.trouble;
+        self.found.voters = findings.voters;
+        self.found.blackouts = findings.blackouts;
+        if findings.shards.iter().all(Option::is_none) {
+            return vec![false; self.shards()];
+        }
+        self.found.primaries = findings.primaries;
         self.found.shards.resize(findings.shards.len(), None);
         let update = |(known, found): (&mut Option<Route>, Option<Route>)| {
-            let Some(found) = found else { return false };
-            let was_known =
-                known.as_ref().is_some_and(|known| known.is_fresh(now) && known.same_primary(&found));
+            let Some(mut found) = found else { return false };
+            let is_same = known.as_ref().is_some_and(|known| known.same_primary(&found));
+            let unbroken = known.as_ref().filter(|known| known.is_fresh(now));
+            let is_new = !is_same || unbroken.is_none();
+            found.vouched_since = unbroken.map_or(now, |known| known.vouched_since);
+            found.number = known.as_ref().map_or(0, |known| known.number + u64::from(!is_same));
             *known = Some(found);
-            !was_known
+            is_new
         };
         self.found.shards.iter_mut().zip(findings.shards).map(update).collect()
     }
 
     /// Why some shard has no primary.
     pub fn trouble(&self) -> Trouble {
-        self.trouble.clone().unwrap_or(Trouble::NotVouchedFor)
+        self.found.trouble.clone().unwrap_or(Trouble::NotVouchedFor)
+    }
+
+    pub fn voters(&self) -> &Voters {
+        &self.found.voters
     }
 
     pub fn shards(&self) -> usize {
         self.found.shards.len()
     }
 
+    /// As the last poll has proven it.
+    pub fn blackout(&self, shard: usize) -> Option<Blackout> {
+        *self.found.blackouts.get(shard)?
+    }
+
     pub fn route(&self, shard: usize, now: Instant) -> Option<&Route> {
-        self.found.shards.get(shard)?.as_ref().filter(|route| route.is_fresh(now))
+        self.last_route(shard).filter(|route| route.is_fresh(now))
+    }
+
+    /// It may no longer be trusted.
+    pub fn last_route(&self, shard: usize) -> Option<&Route> {
+        self.found.shards.get(shard)?.as_ref()
     }
 
     pub fn any_route(&self, now: Instant) -> Option<&Route> {

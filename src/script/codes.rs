@@ -3,34 +3,45 @@
 use super::field::{Codes, Field, Kind, codes};
 
 codes! {
-    /// One of `lua/ops/`. Those up to `Check` need nothing from `lua/roll_call/`.
+    /// One of `lua/ops/`.
     OpCode as Op, text: false {
-        Acquire = 1, Release = 2, Extend = 3, Withdraw = 4, Check = 5, Restore = 6, Revoke = 7, Inspect = 8,
-        Scan = 9, Repair = 10, Probe = 11, Adopt = 12, Dismiss = 13, HandOver = 14, Forget = 15, Roll = 16,
+        Acquire = 1, Release = 2, Extend = 3, Withdraw = 4, Check = 5, WriteBack = 6, Stop = 7, Revoke = 8,
+        Inspect = 9, Scan = 10, Repair = 11, Probe = 12, Adopt = 13, Dismiss = 14, HandOver = 15, Forget = 16,
+        Roll = 17, Explain = 18,
     }
 
     /// What became of a batch.
     Status as Status, text: true {
         Done = 0,
         OtherEpoch = 1,
-        /// Its deadline has passed, or a later batch has run.
+        /// Its deadline has passed, a later batch has run, or its sender has had no reply lately.
         Late = 2,
         NotPrimary = 3,
         OtherHistory = 4,
         NewerFormat = 5,
         /// One operation raised an error, and the batch has changed nothing.
         Failed = 6,
+        OlderFormat = 7,
+        /// The shard's servers follow another kind of URL.
+        OtherAuthority = 8,
+        /// The shard is marked as one that the URL has left.
+        Left = 9,
     }
 
     /// What became of an operation.
     AnswerCode as Answer, text: true {
-        No = 0, Yes = 1, Lease = 2, Held = 3, Queued = 4, Lost = 5, Recovering = 6, Announcing = 7,
+        No = 0, Yes = 1, Lease = 2, Held = 3, Queued = 4, Lost = 5, Recovering = 6,
         Full = 8, OtherMode = 9, NotReentrant = 10, TooManyHolders = 11, TooManyWaiters = 12,
         /// It made progress but ran out of work.
         Again = 13,
         /// Send it again once the primary has been vouched for anew.
         AfterPoll = 14,
-        State = 15, Names = 16, Roll = 17, Live = 18,
+        State = 15, Found = 16, Roll = 17, Live = 18,
+    }
+
+    /// The first byte of a field's name. Earlier formats use none of these.
+    Tag as Tag, text: true {
+        Lock = b'K', Holder = b'C', Page = b'G', Waiter = b'Q', Tombstone = b'X', Member = b'M', Contact = b'N',
     }
 
     ModeCode as Mode, text: false { Exclusive = 1, Shared = 2, Semaphore = 3 }
@@ -46,33 +57,47 @@ codes! {
         WakeAll = 3,
         /// A lease has been released or revoked.
         Ended = 4,
-        /// A watched lock's holders have changed.
+        /// A watched lock has these `Changes`, which get the `number`.
         Changed = 5,
-        /// Keep a copy of this lease.
-        Keep = 6,
+        /// Another server's call has given the waiter `number` a short lease.
+        Offered = 6,
         Adopted = 7,
         /// The roster or the pause of the shard `number` has changed.
         Roster = 8,
         /// The server `number` asks what the others are doing.
         Survey = 9,
-        /// The answer to that, in `record`.
+        /// The answer to that.
         Activity = 10,
+        /// A lease that this server has withdrawn from stays, for a repeat on another.
+        Shared = 11,
     }
 
     /// Why an epoch began.
     Cause as Cause, text: false { Empty = 0, History = 1, Rollback = 2, Silence = 3, Upgrade = 4 }
 
-    /// Every stage but the last is a pause. `lua/roll_call/migration.lua` explains two of them.
-    Stage as Stage, text: false { Unfenced = 0, Paused = 1, Importing = 2, Open = 3 }
+    Stage as Stage, text: false { Paused = 0, Open = 1, Migrating = 2 }
 
-    /// A server on the roster.
+    /// Who decides which node is primary.
+    AuthorityKind as Authority, text: false { Plain = 0, Sentinel = 1, Cluster = 2 }
+
+    /// Whether an epoch began because a plain URL's name has moved, and the old primary has been marked.
+    Move as Move, text: false { None = 0, Unmarked = 1, Marked = 2 }
+
+    /// A server's place on the roster.
     State as State, text: false {
         Absent = 0,
-        Live = 1,
-        /// It has stopped or fallen silent. A new epoch still awaits it.
-        Gone = 2,
-        /// It missed a pause, and may have had long leases.
-        Missing = 3,
+        /// It has yet to report in this epoch. A pause waits for it.
+        Awaited = 1,
+        /// It has reported, and may renew. It has no sponsor yet, so it may not grant.
+        New = 2,
+        /// It may grant.
+        Live = 3,
+        /// It has stopped, and its short leases may be running. The next pause would await it.
+        Stopped = 4,
+        /// It has stopped or fallen silent, and Redis has all of its leases.
+        Gone = 5,
+        /// It has not reported since a loss of data, so its claims keep callers out.
+        Missing = 6,
     }
 
     /// Why a call must wait.

@@ -34,6 +34,19 @@ pub fn pack(value: &impl Field) -> Bytes {
     out.into()
 }
 
+pub fn pack_all<'a, T: Field + 'a>(values: impl IntoIterator<Item = &'a T>) -> Bytes {
+    let mut out = Vec::new();
+    for value in values {
+        value.put(&mut out);
+    }
+    out.into()
+}
+
+/// The value at the start of the bytes.
+pub fn unpack<T: Field>(mut bytes: &[u8]) -> Option<T> {
+    T::take(&mut bytes)
+}
+
 /// Values that lie end to end.
 pub fn unpack_all<T: Field>(mut bytes: &[u8]) -> Option<Vec<T>> {
     std::iter::from_fn(|| (!bytes.is_empty()).then(|| T::take(&mut bytes))).collect()
@@ -69,6 +82,19 @@ fields! {
     Key: Kind::Plain("c16"), |value, out| out.put_slice(&value.0), |bytes| Some(Key(bytes.split_off(..16)?.try_into().ok()?));
     Bytes: Kind::Text, |value, out| { out.put_u32_le(value.len() as u32); out.put_slice(value) },
         |bytes| { let length = u32::take(bytes)? as usize; bytes.split_off(..length).map(Bytes::copy_from_slice) };
+}
+
+impl<A: Field, B: Field> Field for (A, B) {
+    const KIND: Kind = Kind::Layout;
+
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some((A::take(bytes)?, B::take(bytes)?))
+    }
 }
 
 pub struct Layout {
@@ -121,6 +147,7 @@ macro_rules! codes {
         $(
             $(#[$about])*
             #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+            #[repr(u8)]
             pub enum $name { $($(#[$note])* $variant = $code),* }
 
             impl Default for $name {

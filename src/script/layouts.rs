@@ -1,93 +1,136 @@
-//! Every layout. Plain numbers that stand for times are shard time, in microseconds, unless they
-//! say that they are on the contact clock. Those up to `Asker` are stored format.
+//! Every layout. Those up to `Note` are format 4: stored in Redis, or passed between releases.
+//!
+//! Each of those that may grow ends in `extra`. This release keeps whatever is there, so a later one
+//! can put new fields in it and run beside this one. The simulator asserts the invariants that are
+//! stated here, in `tests/sim/invariants.rs`.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::{
-    Cause, ModeCode, NoteKind, Reason, Stage, State, UndoState,
+    AuthorityKind, Cause, ContactTime, ModeCode, Move, NoteKind, Reason, RedisTime, ShardTime, Stage, State,
+    UndoState,
     field::{Field, Kind, Layout, layouts},
 };
 use crate::model::Key;
 
 layouts! {
-    /// The field `meta`: what every call changes. It overrides the same fields of `Meta`.
-    Pulse { version: u8, writes: u64, last_call: u64, contact: i64, contact_at: u64, last_token: u64 }
-
-    /// The field `epoch`.
+    /// The field `meta`: the shard's own record.
     Meta {
-        /// 2, the format in which this was the field `meta`, until a Pulse overrides it.
+        /// Of the format.
         version: u8,
         stage: Stage,
         epoch: u64,
         cause: Cause,
+        has_lost_data: bool,
+        began: ShardTime,
+        /// The longest of any server's in this epoch.
+        grace: Duration,
+        /// When the full pause ends, unless a gap or a move holds it up.
+        opens_at: ContactTime,
+        /// Whether a copy with standing has come in. Invariant: an open shard's roster is complete.
+        is_complete: bool,
         /// `master_replid`, and behind Sentinel a slash and the `config-epoch`.
         history: Bytes,
+        authority: AuthorityKind,
+        /// The addresses to which a plain URL's name led.
+        address: Bytes,
+        url_move: Move,
+        old_in_use_until: ContactTime,
+        /// Until when the shard is marked as left.
+        left_until: ShardTime,
+
         /// Shard time less Redis's clock.
         offset: i64,
-        /// How many steps forward have been corrected.
+        /// How many steps forward have been taken out.
         corrections: u64,
-        last_call: u64,
-        /// The contact clock, and the shard time up to which it has run.
-        contact: i64,
-        contact_at: u64,
+        last_call: ShardTime,
+        contact: ContactTime,
+        /// The shard time up to which the contact clock has run.
+        contact_at: ShardTime,
+        /// Up to here, some server was in touch or a gap has been recorded.
+        covered_until: ShardTime,
+        /// The last gap, and its end on the contact clock.
+        gap_start: ShardTime,
+        gap_end: ShardTime,
+        gap_contact: ContactTime,
+
+        /// Invariant: no record has a higher serial.
         last_token: u64,
         /// Leases up to this serial are from before the epoch.
         last_old_token: u64,
-        began: u64,
-        full_pause_end: u64,
-        /// The same on the contact clock, which decides.
-        opens_at: i64,
-        has_lost_data: bool,
-        /// Whether fields of format version 1 may be left.
-        has_old_records: bool,
-        /// Whether the roster has every server that it should.
-        is_complete: bool,
+
         roster_version: u64,
-        /// How many servers have yet to report.
-        awaited: u32,
-        /// On the contact clock, the latest call of any server that has been pruned.
-        pruned_at: i64,
-        missing_since: u64,
-        missing_until: u64,
-        next_sweep: u64,
+        /// A copy that is older than this version must be made anew.
+        roster_rebuilt: u64,
+        /// Every running server has seen this version, so the roster knows of all entries up to it.
+        settled: u64,
+        /// The latest call of any server whose Contact has been deleted.
+        pruned_at: ContactTime,
+        /// When the last `Obstacle` ends. Invariant: it is 0 unless a server is missing.
+        claims_until: ShardTime,
+
+        next_sweep: ShardTime,
         sweep_cursor: Bytes,
+        extra: Bytes,
     }
 
-    /// A server's entry on the roster.
+    /// A server's entry on the roster. Invariant: the field `roster` lists just the servers that have one.
     Member {
         id: u64,
+        /// Invariant: it is never `Absent`.
         state: State,
-        is_forgotten: bool,
-        grace: Duration,
-        reach: Duration,
-        /// When the epoch began that it has not reported in, or 0.
-        lost_at: u64,
-        /// The version of the roster in which the entry last changed.
+        /// The version of the roster in which it last changed.
         since: u64,
+        grace: Duration,
+        /// If it is not running, it has confirmed nothing since.
+        stopped_at: ShardTime,
+        /// If it is `Stopped`, when its last short lease ends.
+        quiet_at: ShardTime,
+        is_forgotten: bool,
+        /// Its `Claim`s, end to end.
+        claims: Bytes,
         /// Its host and its release, a line each.
         about: Bytes,
+        extra: Bytes,
     }
 
-    /// What follows the Member in a server's own field.
+    /// The names that start with `prefix` and have that many bytes. The server may confirm leases on
+    /// them for up to `length`.
+    Claim { prefix: Bytes, shortest: u32, longest: u32, length: Duration, extra: Bytes }
+
+    /// A claim of a missing server. The field `missing` has them all.
+    Obstacle { server: u64, ends: ShardTime, prefix: Bytes, shortest: u32, longest: u32 }
+
+    /// What the shard knows of a server's calls. Invariant: a server that is `New` or `Live` has
+    /// joined the epoch, and has reported in it.
     Contact {
         /// The last that it has joined.
         epoch: u64,
-        awaited: bool,
-        /// The reach that every live server has seen; 0 while they do not know the server.
-        announced: Duration,
-        /// The version of the roster that it has seen.
+        has_reported: bool,
+        /// It joined with standing, and has yet to report.
+        has_standing: bool,
+        /// The version of the roster in which it reported, which a sponsor must have seen.
+        enrolled: u64,
+        /// The version that it has seen.
         seen: u64,
+        /// The version that all others have seen, while it is `Live`.
+        announced: u64,
+        /// Its own number for the claims that its Member has.
+        claims: u64,
         /// Of its last batch.
         sequence: u64,
-        /// On the contact clock.
-        heard: i64,
+        /// The serial of the last lease that it was offered.
+        offer: u64,
+        heard: ContactTime,
         session: u64,
         leases: u32,
+        extra: Bytes,
     }
 
-    /// One lease.
+    /// One lease. Invariant: among a lock's records that were granted in this epoch and are not released,
+    /// any two with different tokens have the same mode, and that is not exclusive.
     Record {
         mode: ModeCode,
         /// 1 revoked, 2 released.
@@ -96,61 +139,117 @@ layouts! {
         serial: u64,
         token: u64,
         attempt: u64,
-        expires: u64,
-        hold_until: u64,
+        /// It is renewable until then.
+        expires: ShardTime,
+        /// When and by which server it was last granted or renewed.
+        renewed: ShardTime,
+        renewer: u64,
+        /// It is in the way until then too, or until `expires` if that is later.
+        in_the_way_until: ShardTime,
+        /// The ends of its `min_hold` and its `max_hold`, or 0.
+        hold_until: ShardTime,
+        max_until: ShardTime,
         /// The only server that has confirmed it, or 0 for several.
         confirmer: u64,
-        /// The server that keeps a copy, or 0.
-        keeper: u64,
-        second_attempt: u64,
-        undo: UndoState,
-        acquired: u64,
         /// The last in which a server has spoken for it.
         epoch: u64,
+        undo: UndoState,
+        is_stopping: bool,
+        /// It may have ended in an earlier epoch, so a repeat gets a new token.
+        is_doubtful: bool,
         ttl: Duration,
         /// The longest ttl that it has been granted or extended by.
         span: Duration,
+        renews: bool,
+        second_attempt: u64,
+        acquired: ShardTime,
         limit: u32,
         /// The owner, then each label's key and value, each behind a 16-bit length.
         details: Bytes,
+        extra: Bytes,
     }
 
     /// The start of a lock's field, if it has more than one holder's record.
     Head {
         /// Always 0.
         tag: u8,
+        /// Invariant: the list from `first` to `last` has `waiting` places.
         first: Key,
         last: Key,
         waiting: u32,
         /// When the queue began. Places of an earlier queue do not count.
-        queue: u64,
-        watched_until: u64,
+        queue: ShardTime,
+        watched_until: ShardTime,
+        /// The number of the last change that watchers were told of.
+        change: u64,
+        /// Invariant: the pages list this many holders, the groups count as many, and each has its field.
         crowd: u32,
-        /// No holder in the crowd ends before this.
-        due: u64,
+        /// No holder in the crowd is over before this, in the epoch `pruned_in`.
+        due: ShardTime,
+        pruned_in: u64,
         /// The numbers of the pages in use, a byte each.
         pages: Bytes,
         groups: Bytes,
+        extra: Bytes,
     }
 
     /// Holders in a crowd that are alike to a newcomer. Only exclusive ones have a `token` here;
     /// `newest` is the highest that any of them has had.
     Group { mode: ModeCode, limit: u32, token: u64, newest: u64, count: u32 }
 
+    /// Some of a crowd's `LeaseKey`s, and when they are due to be looked through in that epoch.
+    Page { due: ShardTime, epoch: u64, leases: Bytes }
+
     /// A waiter's field, before its askers.
-    Place { before: Key, after: Key, queue: u64, since: u64, field: Bytes, terms: Bytes }
+    Place { before: Key, after: Key, queue: ShardTime, since: ShardTime, field: Bytes, terms: Bytes, extra: Bytes }
 
     Terms {
         mode: ModeCode,
         limit: u32,
         ttl: Duration,
-        /// If not 0, the grant lasts only this long, and has no `min_hold` yet.
+        /// If not 0, the grant lasts only this long, and has no `min_hold` or `max_hold` yet.
         reserve_for: Duration,
         min_hold: Duration,
+        max_hold: Duration,
+        renews: bool,
         details: Bytes,
+        extra: Bytes,
     }
 
     Asker { server: u64, session: u64, attempt: u64 }
+
+    /// What has become of a watched lock since the change `after`: `Record`s to show, and `LeaseKey`s to drop.
+    Changes { after: u64, now: ShardTime, waiting: u32, shown: Bytes, gone: Bytes }
+
+    /// For most kinds the `payload` is a `Record`.
+    Note { kind: NoteKind, epoch: u64, number: u64, delay: Duration, field: Bytes, payload: Bytes, extra: Bytes }
+
+    /// Who sends a batch, and what it knows that seldom changes.
+    Sender {
+        server: u64,
+        epoch: u64,
+        grace: Duration,
+        /// An idle server calls more often than this.
+        longest_rest: Duration,
+        /// If not 0, a shard that had no call for this long may have had a successor.
+        silence: Duration,
+        /// This Redis is known never to have held a lock.
+        is_new_redis: bool,
+        /// The batch only marks the shard as left.
+        has_left: bool,
+        shard: u8,
+        authority: AuthorityKind,
+        member_field: Bytes,
+        contact_field: Bytes,
+        about: Bytes,
+        /// The history that the poll reached, if it could tell.
+        replid: Bytes,
+        /// Sentinel's config-epoch.
+        term: Bytes,
+        address: Bytes,
+        /// The prefix of the channels for notes.
+        channels: Bytes,
+    }
 
     /// What a server knows that changes with every batch.
     Header {
@@ -160,44 +259,31 @@ layouts! {
         follows: u64,
         /// The sequence of its last batch that was done in this epoch, and the contact clock then.
         answered: u64,
-        answered_at: i64,
+        answered_at: ContactTime,
+        /// The serial of the last offer that it has taken in this epoch.
+        offer: u64,
+        has_had_reply: bool,
         /// Shard time is at least this, by the server's own clock.
-        earliest: u64,
-        /// Tells the poll that named this primary from the server's others.
-        poll: u64,
-        /// No later than the start of that poll.
-        vouched_at: u64,
-        token_floor: u64,
-        leases: u32,
-    }
-
-    /// Who sends a batch, and what it knows that seldom changes.
-    Sender {
-        server: u64,
-        epoch: u64,
+        earliest: ShardTime,
+        /// No later than the start of the poll that named this primary.
+        vouched_at: ShardTime,
+        /// How long it has had vouches and replies without a break.
+        in_touch_for: Duration,
         /// Shard time has jumped ahead of the server's clock since this many corrections.
         saw_step: bool,
         corrections: u64,
-        grace: Duration,
-        reach: Duration,
+        token_floor: u64,
+        leases: u32,
         /// The version of its copy of the roster.
         seen: u64,
         has_restored: bool,
-        /// An idle server calls more often than this.
-        longest_gap: Duration,
-        /// If not 0, a shard that had no call for this long may have had a successor.
-        silence: Duration,
-        /// This Redis is known never to have held a lock.
-        is_new_redis: bool,
-        shard: u8,
-        own_field: Bytes,
-        about: Bytes,
-        /// The history that the poll reached, if it could tell.
-        replid: Bytes,
-        /// Sentinel's config-epoch.
-        term: Bytes,
-        /// The prefix of the channels for notes.
-        channels: Bytes,
+        /// It has marked the primary that the URL has left.
+        has_marked: bool,
+        claims_revision: u64,
+        has_claims: bool,
+        /// Some of them are new, so the others should see them at once.
+        adds_claims: bool,
+        claims: Bytes,
         /// A Join, until the server has joined the epoch.
         join: Bytes,
     }
@@ -205,42 +291,28 @@ layouts! {
     /// A server's copy of an earlier epoch's roster.
     Join {
         roster: Bytes,
-        /// What shard time would be now in that epoch.
-        as_of: u64,
+        settled: u64,
+        /// Shard time in that epoch would be at least this now.
+        as_of: ShardTime,
         has_standing: bool,
-        /// On Redis's own clock, the start of the poll that vouched for the copy.
-        vouched_at: u64,
-        announced: Duration,
+        /// The start of the poll that vouched for the copy.
+        vouched_at: RedisTime,
+        /// A plain URL's name leads to another address than it did in that epoch.
+        has_moved: bool,
     }
 
-    /// The state of the shard, in front of the answers.
-    Report {
-        /// Up to `last_token` it is the new `Pulse`.
-        version: u8,
-        writes: u64,
-        now: u64,
-        contact: i64,
-        contact_at: u64,
-        last_token: u64,
-        offset: i64,
-        corrections: u64,
-        epoch: u64,
-        cause: Cause,
-        stage: Stage,
-        opens_at: i64,
-        is_complete: bool,
-        roster_version: u64,
-        session: u64,
-        announced: Duration,
-        missing_until: u64,
-        /// Unless the sender has this version.
+    /// What follows the Meta and the sender's Contact in a reply.
+    News {
+        now: ShardTime,
+        /// `RosterChanges`, unless the sender has this version.
         roster: Bytes,
         notes: Bytes,
     }
 
-    Failure { operation: u32, message: Bytes }
+    /// All servers' ids, and the Members that the sender lacks.
+    RosterChanges { ids: Bytes, members: Bytes }
 
-    Note { kind: NoteKind, epoch: u64, number: u64, delay: Duration, field: Bytes, record: Bytes }
+    Failure { operation: u32, message: Bytes }
 
     /// One try at a lock.
     Ask {
@@ -259,27 +331,36 @@ layouts! {
     Release { key: Key, serial: u64, waives_min_hold: bool }
     /// A ttl of 0 stands for that of the grant.
     Extend { key: Key, serial: u64, ttl: Duration }
-    Withdraw { key: Key, attempt: u64, private: bool, ttl: Duration }
-    /// `keeper` should have a copy: the sender, another server, or 0 for no change.
-    Check { key: Key, serial: u64, keeper: u64 }
-    Restore { as_of: i64, is_copy: bool, record: Bytes }
+    Withdraw { key: Key, attempt: u64, is_final: bool }
+    WriteBack {
+        /// On the scale of the record's times, it is now between these two.
+        earliest: ShardTime,
+        latest: ShardTime,
+        /// What is left of the latest deadline that the sender has given.
+        promised_for: Duration,
+        /// The sender's clock has not stood still since it saw the record.
+        is_sure: bool,
+        record: Bytes,
+    }
     Revoke { token: u64, force: bool }
-    Inspect { waiters: u32, watch_for: Duration, from_page: u8, allow_incomplete: bool }
+    Inspect { waiters: u32, watch_for: Duration, unless_change: u64, from_page: u8, allow_incomplete: bool }
     Scan { epoch: u64, cursor: Bytes, prefix: Bytes, contended_only: bool, allow_incomplete: bool }
     Probe { hurries: bool, skips: bool }
-    Adopt { cursor: Bytes, grace: Duration }
-    Dismiss { server: u64, is_clear: bool }
+    Adopt { prefix: Bytes, cursor: Bytes }
+    Dismiss { server: u64, quiet_in: Duration }
     HandOver { server: u64, since: u64, is_successor: bool }
     Forget { server: u64 }
     Nothing {}
 
     /// `holder` is any one's Record, or nothing.
     Refusal { holder: Bytes, next_end: Duration, keep_asking: bool }
-    /// `first` is the Member of one of the `count` servers that are awaited, or nothing.
-    Wait { reason: Reason, left: Duration, count: u32, first: Bytes }
+    /// `first` is the Member of one of the `count` servers that are waited for. It and the Obstacle may be empty.
+    Wait { reason: Reason, left: Duration, count: u32, first: Bytes, obstacle: Bytes }
     /// `next_page` is 0 after the last.
-    LockPage { records: Bytes, places: Bytes, waiting: u32, next_page: u8 }
-    Names { cursor: Bytes, lines: Bytes }
+    LockPage { records: Bytes, places: Bytes, waiting: u32, change: u64, next_page: u8 }
+    Found { cursor: Bytes, entries: Bytes }
+    /// A lock that a scan has found, with its Record if that is all of it.
+    Entry { name: Bytes, record: Bytes }
     /// For each server a Member and a Contact.
     Roll { servers: Bytes }
 }

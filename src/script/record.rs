@@ -2,8 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Field, LeaseKey, Member, ModeCode, Note, Place, Record, Terms};
-use crate::model::{self, Details, Holder, HolderState, Mode, Name, ServerId, Waiter};
+use bytes::Bytes;
+
+use super::{
+    Claim, LeaseKey, Member, ModeCode, Note, Obstacle, Place, Record, RedisTime, ShardTime, State, Terms, unpack,
+    unpack_all,
+};
+use crate::model::{self, Details, Holder, HolderState, Mode, Name, Names, ServerId, Waiter};
 
 pub const REVOKED: u8 = 1;
 pub const RELEASED: u8 = 2;
@@ -16,9 +21,19 @@ fn mode(code: ModeCode, limit: u32) -> Mode {
     }
 }
 
+fn since_1970(time: RedisTime) -> Duration {
+    time - RedisTime(0)
+}
+
 impl From<model::LeaseKey> for LeaseKey {
     fn from(model::LeaseKey { key, serial }: model::LeaseKey) -> Self {
         Self { key, serial }
+    }
+}
+
+impl From<&LeaseKey> for model::LeaseKey {
+    fn from(lease: &LeaseKey) -> Self {
+        Self { key: lease.key, serial: lease.serial }
     }
 }
 
@@ -29,8 +44,17 @@ impl Terms {
             Mode::Shared => (ModeCode::Shared, 0),
             Mode::Semaphore(limit) => (ModeCode::Semaphore, limit),
         };
-        let details = terms.details.0.clone();
-        Self { mode, limit, ttl: terms.ttl, reserve_for, min_hold: terms.min_hold, details }
+        Self {
+            mode,
+            limit,
+            ttl: terms.ttl,
+            reserve_for,
+            min_hold: terms.min_hold,
+            max_hold: terms.max_hold.unwrap_or_default(),
+            renews: terms.renews,
+            details: terms.details.0.clone(),
+            extra: Bytes::new(),
+        }
     }
 }
 
@@ -39,47 +63,101 @@ impl Record {
         model::LeaseKey { key: self.key, serial: self.serial }
     }
 
-    /// When the lease stops keeping its lock taken, unless it came through a loss.
-    pub fn ends(&self) -> u64 {
-        match self.marks & RELEASED {
-            0 => self.expires.max(self.hold_until),
-            _ => self.hold_until,
+    pub fn is_released(&self) -> bool {
+        self.marks & RELEASED != 0
+    }
+
+    /// When the lease stops being in the way, unless a loss or a gap holds it up.
+    pub fn ends(&self) -> ShardTime {
+        match self.is_released() {
+            true => self.hold_until,
+            false => self.expires.max(self.in_the_way_until).max(self.hold_until),
         }
     }
 
-    pub fn state(&self, now: u64) -> HolderState {
+    pub fn state(&self, now: ShardTime) -> HolderState {
         match self.marks {
+            0 if self.is_stopping && self.expires.max(self.in_the_way_until) > now => HolderState::Stopping,
             0 if self.expires > now => HolderState::Active,
             REVOKED if self.expires > now => HolderState::Revoked,
             _ => HolderState::Lingering,
         }
     }
 
+    /// When its state changes next, or it goes, if nobody calls.
+    pub fn changes_at(&self, now: ShardTime) -> ShardTime {
+        match self.state(now) {
+            HolderState::Active | HolderState::Revoked => self.expires,
+            HolderState::Stopping => self.expires.max(self.in_the_way_until),
+            HolderState::Lingering => self.ends(),
+        }
+    }
+
     /// `offset` is shard time less Redis's clock.
-    pub fn holder(&self, now: u64, offset: i64) -> Holder {
+    pub fn holder(&self, now: ShardTime, offset: i64) -> Holder {
+        let state = self.state(now);
+        let ends = match state {
+            HolderState::Active | HolderState::Revoked => self.expires.max(self.hold_until),
+            HolderState::Stopping | HolderState::Lingering => self.ends(),
+        };
         Holder {
             details: Details(self.details.clone()),
             mode: mode(self.mode, self.limit),
             token: self.token,
-            acquired_us: self.acquired.saturating_sub_signed(offset),
-            ends_us: self.ends().saturating_sub_signed(offset),
-            state: self.state(now),
+            serial: self.serial,
+            acquired: since_1970(self.acquired.on_redis_clock(offset)),
+            renewed: since_1970(self.renewed.on_redis_clock(offset)),
+            ends: since_1970(ends.on_redis_clock(offset)),
+            server: (self.renewer != 0).then_some(ServerId(self.renewer)),
+            state,
         }
     }
 }
 
 impl Place {
     pub fn waiter(&self, offset: i64) -> Option<Waiter> {
-        let terms = Terms::take(&mut &self.terms[..])?;
-        let (details, since_us) = (Details(terms.details), self.since.saturating_sub_signed(offset));
-        Some(Waiter { details, mode: mode(terms.mode, terms.limit), since_us })
+        let terms: Terms = unpack(&self.terms)?;
+        Some(Waiter {
+            details: Details(terms.details),
+            mode: mode(terms.mode, terms.limit),
+            since: since_1970(self.since.on_redis_clock(offset)),
+        })
     }
 }
 
+impl Claim {
+    pub fn new(names: &Names, length: Duration) -> Self {
+        Self {
+            prefix: Bytes::copy_from_slice(names.prefix.as_bytes()),
+            shortest: names.shortest as u32,
+            longest: names.longest as u32,
+            length,
+            extra: Bytes::new(),
+        }
+    }
+
+    pub fn names(&self) -> Names {
+        names(&self.prefix, self.shortest, self.longest)
+    }
+}
+
+impl Obstacle {
+    pub fn names(&self) -> Names {
+        names(&self.prefix, self.shortest, self.longest)
+    }
+}
+
+fn names(prefix: &[u8], shortest: u32, longest: u32) -> Names {
+    Names { prefix: String::from_utf8_lossy(prefix).into(), shortest: shortest as usize, longest: longest as usize }
+}
+
 impl Member {
-    /// Whether it may have confirmed leases that outlast a full pause.
-    pub fn has_long_reach(&self) -> bool {
-        self.reach > self.grace
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, State::Awaited | State::New | State::Live)
+    }
+
+    pub fn claims(&self) -> Vec<Claim> {
+        unpack_all(&self.claims).unwrap_or_default()
     }
 
     pub fn server(&self) -> ServerId {
@@ -99,6 +177,6 @@ impl Note {
     }
 
     pub fn lease(&self) -> Option<(Name, Record)> {
-        Some((self.name()?, Record::take(&mut &self.record[..])?))
+        Some((self.name()?, unpack(&self.payload)?))
     }
 }

@@ -6,11 +6,20 @@ use super::*;
 #[derive(Debug)]
 pub enum Reply {
     /// The answers are for the first operations, in order. The rest were not run.
-    Done(Report, Vec<Answer>),
-    OtherEpoch(Report),
-    Late(Report),
+    Done(Box<Report>, Vec<Answer>),
+    OtherEpoch(Box<Report>),
+    Late(Box<Report>),
     Failed(Failure),
     Refused(WrongNode),
+}
+
+/// The state of the shard, in front of the answers.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub meta: Meta,
+    /// The sender's.
+    pub contact: Contact,
+    pub news: News,
 }
 
 /// Why the script would not touch the shard at all.
@@ -22,6 +31,15 @@ pub enum WrongNode {
     OtherHistory,
     #[error("the locks are stored in a newer format: upgrade this server")]
     NewerFormat,
+    #[error("the locks are being migrated from an older format")]
+    OlderFormat,
+    #[error(
+        "the other servers of this namespace use another kind of --redis URL (the primary's own address, or \
+         Sentinels), and the two cannot run together. To change the URL, stop all of them first"
+    )]
+    OtherAuthority,
+    #[error("another server has seen the URL lead elsewhere, so this primary is shut out for a minute")]
+    Left,
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,18 +48,27 @@ pub enum Answer {
     Held(Refusal),
     Queued(Refusal),
     Recovering(Wait),
-    Announcing(Wait),
     State(LockPage),
-    Names(Names),
+    Found(Found),
     Roll(Roll),
     /// One that is all in its code.
     Bare(AnswerCode),
 }
 
 impl Report {
-    /// How long the pause can still last, if there is one.
+    fn take(bytes: &mut &[u8]) -> Option<Box<Self>> {
+        Some(Box::new(Self { meta: Field::take(bytes)?, contact: Field::take(bytes)?, news: Field::take(bytes)? }))
+    }
+}
+
+impl Meta {
+    pub fn is_open(&self) -> bool {
+        self.stage == Stage::Open
+    }
+
+    /// How long the pause can still last, unless a server stays away from a moved URL.
     pub fn pause_left(&self) -> Duration {
-        Duration::from_micros((self.opens_at - self.contact).max(0) as u64)
+        self.opens_at.max(self.gap_contact + self.grace + MARGIN) - self.contact
     }
 }
 
@@ -61,6 +88,9 @@ impl Reply {
             Status::NotPrimary => Self::Refused(WrongNode::NotPrimary),
             Status::OtherHistory => Self::Refused(WrongNode::OtherHistory),
             Status::NewerFormat => Self::Refused(WrongNode::NewerFormat),
+            Status::OlderFormat => Self::Refused(WrongNode::OlderFormat),
+            Status::OtherAuthority => Self::Refused(WrongNode::OtherAuthority),
+            Status::Left => Self::Refused(WrongNode::Left),
         })
     }
 }
@@ -72,9 +102,8 @@ impl Answer {
             AnswerCode::Held => Self::Held(Field::take(bytes)?),
             AnswerCode::Queued => Self::Queued(Field::take(bytes)?),
             AnswerCode::Recovering => Self::Recovering(Field::take(bytes)?),
-            AnswerCode::Announcing => Self::Announcing(Field::take(bytes)?),
             AnswerCode::State => Self::State(Field::take(bytes)?),
-            AnswerCode::Names => Self::Names(Field::take(bytes)?),
+            AnswerCode::Found => Self::Found(Field::take(bytes)?),
             AnswerCode::Roll => Self::Roll(Field::take(bytes)?),
             code => Self::Bare(code),
         })

@@ -23,9 +23,9 @@ macro_rules! operations {
 }
 
 operations! {
-    Acquire(Ask), Release(Release), Extend(Extend), Withdraw(Withdraw), Check(Check), Restore(Restore),
-    Revoke(Revoke), Inspect(Inspect), Scan(Scan), Repair(Nothing), Probe(Probe), Adopt(Adopt),
-    Dismiss(Dismiss), HandOver(HandOver), Forget(Forget), Roll(Nothing)
+    Acquire(Ask), Release(Release), Extend(Extend), Withdraw(Withdraw), Check(LeaseKey), WriteBack(WriteBack),
+    Stop(LeaseKey), Revoke(Revoke), Inspect(Inspect), Scan(Scan), Repair(Nothing), Probe(Probe), Adopt(Adopt),
+    Dismiss(Dismiss), HandOver(HandOver), Forget(Forget), Roll(Nothing), Explain(Nothing)
 }
 
 /// The arguments of one script call, end to end.
@@ -41,7 +41,8 @@ impl Batch {
         ops: impl Iterator<Item = (Option<&'a Name>, &'a Op)> + Clone,
     ) -> Self {
         let count = ops.size_hint().0;
-        let (mut bytes, mut ends) = (Vec::with_capacity(512 + 128 * count), Vec::with_capacity(2 + count));
+        let mut bytes = Vec::with_capacity(512 + 128 * count);
+        let mut ends = Vec::with_capacity(2 + count);
         sender.put(&mut bytes);
         ends.push(bytes.len());
         header.put(&mut bytes);
@@ -49,7 +50,7 @@ impl Batch {
         ends.push(bytes.len());
         for (name, _) in ops {
             if let Some(name) = name {
-                bytes.push(b'L');
+                Tag::Lock.put(&mut bytes);
                 bytes.extend_from_slice(name.as_str().as_bytes());
             }
             ends.push(bytes.len());
@@ -67,9 +68,7 @@ impl Batch {
     }
 }
 
-/// The field of a server's own record.
-pub fn server_field(id: u64) -> bytes::Bytes {
-    let mut field = vec![b'S'];
-    id.put(&mut field);
-    field.into()
+/// The field of a server's Member or Contact.
+pub fn server_field(tag: Tag, id: u64) -> bytes::Bytes {
+    pack(&(tag, id))
 }

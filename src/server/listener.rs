@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{FileTypeExt, PermissionsExt},
+    os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -41,11 +41,14 @@ pub enum Listener {
 }
 
 /// Removes the socket's file when dropped.
-pub struct SocketFile(PathBuf);
+pub struct SocketFile {
+    path: PathBuf,
+    inode: u64,
+}
 
 impl Drop for SocketFile {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
+        let _ = fs::remove_file(&self.path);
     }
 }
 
@@ -61,7 +64,7 @@ impl Listener {
     pub fn address(&self) -> io::Result<Listen> {
         match self {
             Self::Tcp(listener) => listener.local_addr().map(Listen::Tcp),
-            Self::Unix(_, file) => Ok(Listen::Unix(file.0.clone())),
+            Self::Unix(_, file) => Ok(Listen::Unix(file.path.clone())),
         }
     }
 }
@@ -78,7 +81,7 @@ fn bind_unix(path: &Path, mode: u32) -> Result<Listener> {
     }
     let socket = UnixSocket::new_stream()?;
     socket.bind(path)?;
-    let file = SocketFile(path.into());
+    let file = SocketFile { path: path.into(), inode: fs::metadata(path)?.ino() };
     // Nobody can connect before `listen`, so the socket is never open wider than `mode`.
     fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
     Ok(Listener::Unix(socket.listen(BACKLOG)?, file))
@@ -130,13 +133,13 @@ impl Acceptor {
                     acceptor.secure(stream).await
                 })
             }
-            Listener::Unix(listener, _) => {
+            Listener::Unix(listener, file) => {
                 let (stream, _) = listener.accept().await?;
                 // A caller in another container has no pid here.
                 let pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).filter(|pid| *pid > 0);
                 let address = pid.map_or("unix socket".into(), |pid| format!("pid {pid}"));
                 let owner = pid.map_or_else(|| format!("{} ({address})", self.host), describe_process);
-                let peer = Peer { address, process: Process::behind(&stream), ..Peer::default() };
+                let peer = Peer { address, process: Process::behind(&stream), socket_inode: file.inode, ..Peer::default() };
                 self.admit(owner, peer, async move { Ok((Box::new(stream) as _, Vec::new())) })
             }
         }

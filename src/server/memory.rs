@@ -27,10 +27,13 @@ pub fn container_limit() -> Option<u64> {
     limits.min()
 }
 
-/// New work stops at seven tenths of `limit`. The rest is for renewals, write-back and replies.
+/// New work stops at seven tenths of `limit`, and streams and large requests at eight. The rest is for
+/// renewals, write-back and replies.
 pub async fn watch(locks: Arc<Locks>, limit: Option<u64>) {
-    let budget = limit.map_or(usize::MAX, |limit| (limit / 10 * 7) as usize);
-    let (mut granted, mut had_room) = (0, true);
+    let budget = limit.map_or(usize::MAX, |limit| (limit / 10 * 8) as usize);
+    let reserve = limit.map_or(0, |limit| (limit / 10) as usize);
+    let mut granted = 0;
+    let mut had_room = true;
     loop {
         let is_busy = limit.is_some() && locks.memory.room() != granted;
         if !is_busy || !had_room {
@@ -39,9 +42,10 @@ pub async fn watch(locks: Arc<Locks>, limit: Option<u64>) {
         }
         let used = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
         granted = budget.saturating_sub(used);
-        locks.memory.set_room(granted);
-        let has_room = granted > budget / 16;
-        if std::mem::replace(&mut had_room, has_room) != has_room {
+        locks.memory.set_room(granted, reserve);
+        let has_room = granted > reserve + budget / 16;
+        if had_room != has_room {
+            had_room = has_room;
             locks.store.set_has_room(has_room);
             if !has_room && locks.metrics.activity.may_log(tokio::time::Instant::now()) {
                 warn!(

@@ -39,6 +39,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(8);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 const ACCEPT_QUEUE: usize = 128;
 
 /// A server whose settings are checked and whose addresses are bound.
@@ -63,7 +64,8 @@ pub enum Ownership {
 
 impl Server {
     pub async fn bind(redis: &RedisFlags, flags: &ServerFlags, ownership: Ownership) -> Result<Self> {
-        let (ttls, access) = (flags.ttls()?, redis.access()?);
+        let ttls = flags.ttls()?;
+        let access = redis.access()?;
         flags.check_exposure()?;
         let tls = tls::follow(flags)?;
         let policy = flags.auth_file.clone().map(|path| {
@@ -145,6 +147,9 @@ impl Server {
         for address in self.addresses() {
             info!(version = env!("CARGO_PKG_VERSION"), "listening on {address}");
         }
+        if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+            warn!("cannot tell systemd that the server listens: {error}");
+        }
         let Self { locks, listeners, http, tls, max_memory, .. } = self;
         let (admitted, connections) = mpsc::channel(ACCEPT_QUEUE);
         let acceptor = Acceptor::new(tls, locks.metrics.clone(), admitted);
@@ -164,7 +169,7 @@ impl Server {
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             // A burst of cancels is normal here, and must not cost holders their connection.
             .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
-            .layer(Middleware::layer())
+            .layer(Middleware::layer(locks.memory.clone()))
             .add_routes(routes)
             .serve_with_incoming_shutdown(
                 ReceiverStream::new(connections),
@@ -191,7 +196,7 @@ impl Server {
         }
         let _ = timeout(LEAVE_PATIENCE, locks.store.leave()).await;
         store.shutdown().await;
-        locks.store.close_state();
+        let _ = timeout(CLOSE_PATIENCE, locks.store.close_state()).await;
         Ok(())
     }
 }
@@ -219,7 +224,7 @@ fn open_state(flags: &ServerFlags, url: Option<&RedisUrl>) -> Result<Option<stor
         dirs.and_then(|dirs| open(&dirs.state_dir().unwrap_or(dirs.data_local_dir()).join("lockside")));
     let warn = |error: &anyhow::Error| {
         warn!(
-            "{error:#}. If this server restarts and Redis loses data, long callers may wait long: give --state-dir"
+            "{error:#}. If this server restarts and Redis loses data, the locks that it had claimed may wait long: give --state-dir"
         );
     };
     Ok(state.inspect_err(warn).ok())

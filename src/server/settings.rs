@@ -15,10 +15,11 @@ use redis::RedisConnectionInfo;
 
 use super::log::LogFormat;
 use crate::{
+    client::read_secret,
     limits::{LONGEST_MAX_TTL, MIN_TTL},
     metrics::Interests,
     model::Ttls,
-    redis::{Access, Address, Dialer, PasswordFile, RedisUrl, Tls, TlsFiles},
+    redis::{Access, Address, Dialer, Password, RedisUrl, Tls, TlsFiles},
 };
 
 /// How to reach Redis.
@@ -32,6 +33,10 @@ pub struct RedisFlags {
     /// A file with Redis's password, read again for each new connection
     #[arg(long, env = "LOCKSIDE_REDIS_PASSWORD_FILE", value_name = "FILE")]
     pub redis_password_file: Option<PathBuf>,
+    /// A shell command that prints Redis's password, such as a cloud's token. It runs every four minutes,
+    /// and open connections log in again
+    #[arg(long, env = "LOCKSIDE_REDIS_PASSWORD_COMMAND", value_name = "COMMAND", conflicts_with = "redis_password_file")]
+    pub redis_password_command: Option<String>,
     /// Trust this CA for rediss://, in place of the system's
     #[arg(long, env = "LOCKSIDE_REDIS_CA", value_name = "PEM")]
     pub redis_ca: Option<PathBuf>,
@@ -85,7 +90,7 @@ pub struct ServerFlags {
     /// Refuse new work before the server takes this much, such as 256MiB [default: its container's limit]
     #[arg(long, env = "LOCKSIDE_MAX_MEMORY", value_name = "SIZE", value_parser = memory_size)]
     pub max_memory: Option<u64>,
-    /// Log a wait that took this long
+    /// Log a wait that took this long; one for a semaphore's permit only from --long-hold on
     #[arg(long, env = "LOCKSIDE_SLOW_WAIT", value_name = "DURATION", default_value = "1s", value_parser = parse_duration)]
     pub slow_wait: Duration,
     /// Log a lock that is held for this long
@@ -217,17 +222,24 @@ impl RedisFlags {
             .iter()
             .filter_map(|address| if let Address::Tcp(host, _) = address { Some(&**host) } else { None });
         let tls = url.tls.then(|| Tls::new(files, &hosts.collect::<Vec<_>>()).map(Arc::new)).transpose()?;
-        let dialer = |login, flag, path: &Option<PathBuf>| {
-            let password_file = path.clone().map(|path| PasswordFile { flag, path });
-            password_file.as_ref().map(PasswordFile::read).transpose()?;
-            anyhow::Ok(Arc::new(Dialer { login, password_file, tls: tls.clone() }))
+        let file = |flag, path: &Option<PathBuf>| {
+            let Some(path) = path.clone() else { return anyhow::Ok(None) };
+            read_secret(flag, &path)?;
+            Ok(Some(Password::File { flag, path }))
         };
-        let login =
-            self.sentinel_user.iter().fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_username);
-        let login = self.sentinel_password.iter().fold(login, RedisConnectionInfo::set_password);
+        let command = self.redis_password_command.clone().map(Password::from_command);
+        let password = command.or(file("--redis-password-file", &self.redis_password_file)?);
+        let sentinel_password = file("--sentinel-password-file", &self.sentinel_password_file)?;
+        let mut sentinel_login = RedisConnectionInfo::default();
+        if let Some(user) = &self.sentinel_user {
+            sentinel_login = sentinel_login.set_username(user);
+        }
+        if let Some(password) = &self.sentinel_password {
+            sentinel_login = sentinel_login.set_password(password);
+        }
         Ok(Access {
-            data: dialer(url.login.clone(), "--redis-password-file", &self.redis_password_file)?,
-            sentinels: dialer(login, "--sentinel-password-file", &self.sentinel_password_file)?,
+            data: Arc::new(Dialer::new(url.login.clone(), password, tls.clone())),
+            sentinels: Arc::new(Dialer::new(sentinel_login, sentinel_password, tls)),
             url,
         })
     }

@@ -3,14 +3,18 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{self, Write},
+    io::{self, Write as _},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, bail};
 use bytes::{Buf, BufMut};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -19,14 +23,13 @@ use tracing::warn;
 use crate::{
     script::{Field, pack},
     shard::Inheritance,
-    store::{Rewriter, State, StateFile},
+    store::{State, StateFile, Write},
 };
 
-const FORMAT_VERSION: u32 = 1;
+/// Earlier ones are read too.
+const FORMAT_VERSION: u32 = 2;
 const MOST_SLOTS: usize = 4096;
 const CHECKSUM_BYTES: usize = 8;
-/// A file is rewritten when it has grown by its own size and this.
-const SLACK_BYTES: u64 = 1 << 20;
 
 /// The first frame. The others have a [`Stamp`] and journal entries, or none after a clean stop.
 #[derive(Clone, Deserialize, Serialize)]
@@ -67,8 +70,7 @@ struct Slot {
     header: Header,
     /// `None` before the first rewrite, and after a failure.
     file: Option<File>,
-    size: u64,
-    rewritten_size: u64,
+    draft: Option<File>,
     _lock: File,
 }
 
@@ -113,8 +115,8 @@ pub fn open(dir: &Path, key: &str) -> Result<State> {
             warn!("the state file {} is damaged ({error}), so it is ignored and replaced", path.display());
             None
         });
-        let slot = Slot { path, header, file: None, size: 0, rewritten_size: 0, _lock: lock };
-        return Ok(State { file: Box::new(slot), inheritance });
+        let slot = Slot { path, header, file: None, draft: None, _lock: lock };
+        return Ok(State { file: Box::new(Arc::new(Mutex::new(slot))), inheritance });
     }
     bail!("{MOST_SLOTS} servers are using it already")
 }
@@ -129,7 +131,8 @@ fn frame(payload: &[u8]) -> Vec<u8> {
 
 fn take_frame<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = bytes.try_get_u32_le().ok()? as usize;
-    let (checksum, payload) = (bytes.split_off(..CHECKSUM_BYTES)?, bytes.split_off(..length)?);
+    let checksum = bytes.split_off(..CHECKSUM_BYTES)?;
+    let payload = bytes.split_off(..length)?;
     (Sha256::digest(payload)[..CHECKSUM_BYTES] == *checksum).then_some(payload)
 }
 
@@ -143,10 +146,12 @@ fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
     let mut rest = &bytes[..];
     let header = take_frame(&mut rest).and_then(|header| serde_json::from_slice::<Header>(header).ok());
     let header = header
-        .filter(|header| header.version == FORMAT_VERSION)
+        .filter(|header| (1..=FORMAT_VERSION).contains(&header.version))
         .context("its header is not one of this release")?;
     let is_same_boot = header.boot.is_some() && header.boot == now.boot;
-    let (mut entries, mut last, mut stopped_cleanly) = (Vec::new(), None, false);
+    let mut entries = Vec::new();
+    let mut last = None;
+    let mut stopped_cleanly = false;
     while !rest.is_empty() {
         let Some(mut payload) = take_frame(&mut rest) else {
             // A power cut tears the end of the file. What comes before still makes things safer.
@@ -169,71 +174,87 @@ fn read(path: &Path, now: &Header) -> Result<Option<Inheritance>> {
     // Having its lock shows that the server has stopped only if this is the very file that it had,
     // and not one in a clone of the machine or the folder.
     let is_whole = stopped_cleanly || is_same_boot && header.file == identity(&file)?;
-    Ok(Some(Inheritance::read(&entries, age, is_whole).context("an entry is malformed")?))
+    Ok(Some(Inheritance::read(header.version, &entries, age, is_whole).context("an entry is malformed")?))
 }
 
 impl Slot {
-    /// A file that lacks a confirmed lease must not be left to speak for this server.
-    fn disown(&mut self, error: &io::Error) {
-        warn!("cannot write the state file {}: {error}. The server goes on without one", self.path.display());
-        self.file.take().map(|file| file.set_len(0));
-        let _ = fs::remove_file(&self.path);
+    fn draft_path(&self) -> PathBuf {
+        self.path.with_extension("new")
     }
 
-    fn replace(&mut self, write: &mut Rewriter) -> io::Result<()> {
-        let draft = self.path.with_extension("new");
-        let _ = fs::remove_file(&draft);
-        let mut file = private().create_new(true).open(&draft)?;
-        let header = serde_json::to_vec(&Header { file: identity(&file)?, ..self.header.clone() })?;
-        let (mut outcome, stamp) = (file.write_all(&frame(&header)), Stamp::now(&self.header)?);
-        write(&mut |entries| {
-            if outcome.is_ok() && !entries.is_empty() {
-                outcome = file.write_all(&stamp.frame(entries));
-            }
-        });
-        outcome.and_then(|()| file.sync_data())?;
-        fs::rename(&draft, &self.path)?;
-        self.path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())?;
-        self.rewritten_size = file.metadata()?.len();
-        (self.size, self.file) = (self.rewritten_size, Some(file));
+    fn begin_draft(&mut self) -> io::Result<()> {
+        let _ = fs::remove_file(self.draft_path());
+        let mut draft = private().create_new(true).open(self.draft_path())?;
+        let header = serde_json::to_vec(&Header { file: identity(&draft)?, ..self.header.clone() })?;
+        draft.write_all(&frame(&header))?;
+        self.draft = Some(draft);
         Ok(())
+    }
+
+    fn finish_draft(&mut self) -> io::Result<()> {
+        let draft = self.draft.take().ok_or(io::ErrorKind::NotFound)?;
+        draft.sync_data()?;
+        fs::rename(self.draft_path(), &self.path)?;
+        self.file = Some(draft);
+        self.path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+    }
+
+    fn write(&mut self, write: Write) -> io::Result<()> {
+        let stamp = Stamp::now(&self.header)?;
+        let append = |file: &mut Option<File>, entries: &[u8]| match file {
+            Some(file) => file.write_all(&stamp.frame(entries)),
+            None => Ok(()),
+        };
+        let sync = |file: &Option<File>| file.as_ref().map_or(Ok(()), File::sync_data);
+        match write {
+            Write::Append { entries, sync: needs_sync } => {
+                append(&mut self.draft, &entries)?;
+                append(&mut self.file, &entries)?;
+                if needs_sync { sync(&self.file) } else { Ok(()) }
+            }
+            Write::BeginDraft => self.begin_draft(),
+            // A frame without entries would mark a clean stop.
+            Write::ToDraft(entries) if entries.is_empty() => Ok(()),
+            Write::ToDraft(entries) => append(&mut self.draft, &entries),
+            Write::FinishDraft => self.finish_draft(),
+            Write::Close => {
+                // The mark must not reach the disk before what it vouches for.
+                sync(&self.file)?;
+                append(&mut self.file, &[])?;
+                sync(&self.file)
+            }
+        }
+    }
+
+    /// A file that lacks a confirmed lease must not be left to speak for this server.
+    fn disown(&mut self) {
+        self.draft = None;
+        if let Some(file) = self.file.take() {
+            let _ = file.set_len(0);
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 
-impl StateFile for Slot {
-    fn append(&mut self, entries: &[u8], sync: bool) {
-        let Some(file) = &mut self.file else { return };
-        self.size += entries.len() as u64;
-        let written = Stamp::now(&self.header).and_then(|stamp| file.write_all(&stamp.frame(entries)));
-        if let Err(error) = written.and_then(|()| if sync { file.sync_data() } else { Ok(()) }) {
-            self.disown(&error);
-        }
-    }
-
-    fn wants_rewrite(&self) -> bool {
-        self.file.is_some() && self.size > 2 * self.rewritten_size + SLACK_BYTES
-    }
-
-    fn rewrite(&mut self, write: &mut Rewriter) {
-        if let Err(error) = self.replace(write) {
-            self.disown(&error);
-        }
-    }
-
-    fn close(&mut self) {
-        // The mark must not reach the disk before what it vouches for.
-        if self.file.as_ref().is_some_and(|file| file.sync_data().is_ok()) {
-            self.append(&[], true);
-        }
+/// The disk is used on a thread of its own, as it may stall.
+impl StateFile for Arc<Mutex<Slot>> {
+    fn write(&self, write: Write) -> BoxFuture<'_, io::Result<()>> {
+        let slot = self.clone();
+        let writing = spawn_blocking(move || {
+            let mut slot = slot.lock();
+            let outcome = slot.write(write);
+            outcome.map_err(|error| {
+                slot.disown();
+                io::Error::new(error.kind(), format!("{}: {error}", slot.path.display()))
+            })
+        });
+        Box::pin(async { writing.await? })
     }
 }
 
 #[test]
 fn across_a_reboot_only_the_last_reading_of_the_wall_clock_counts() -> Result<()> {
-    use crate::{
-        script::Member,
-        shard::{Journal, ShardEntry},
-    };
+    use crate::shard::{Journal, ShardEntry};
 
     let header = |boot: &str| Header {
         version: FORMAT_VERSION,
@@ -242,8 +263,8 @@ fn across_a_reboot_only_the_last_reading_of_the_wall_clock_counts() -> Result<()
         monotonic: Duration::ZERO,
     };
     let mut journal = Journal::new(tokio::time::Instant::now());
-    journal.servers(&Member::default(), &[]);
-    journal.shard(&ShardEntry::default());
+    journal.servers(1, &[]);
+    journal.shard(&ShardEntry::default(), journal.started);
     let (hour, wall) = (Duration::from_secs(3600), SystemTime::UNIX_EPOCH.elapsed()?);
     let frames = [
         frame(&serde_json::to_vec(&header("first"))?),
@@ -255,6 +276,6 @@ fn across_a_reboot_only_the_last_reading_of_the_wall_clock_counts() -> Result<()
 
     let found = read(file.path(), &header("second"))?.context("no inheritance")?;
     assert_eq!(found.predecessors.len(), 1);
-    assert_eq!(Duration::from_micros(found.shards[&0].time as u64).as_secs() / 3600, 2);
+    assert_eq!(Duration::from_micros(found.shards[&0].time.0 as u64).as_secs().div_ceil(3600), 2);
     Ok(())
 }

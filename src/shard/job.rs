@@ -10,7 +10,7 @@ use tokio::{
 use super::Follower;
 use crate::{
     model::{Error, Holder, Lease, LockState, Name},
-    script::{Contact, Member, Op},
+    script::{Contact, ContactTime, Member, Nothing, Op},
 };
 
 pub type Outcome = Result<Done, Failure>;
@@ -23,11 +23,13 @@ pub struct Job {
     pub follower: Option<Follower>,
     /// A withdrawal counts as an open acquire until it is done, which bounds their number.
     pub admission: Option<OwnedSemaphorePermit>,
-    /// What it may grant or renew by, if it says.
-    pub ttl: Duration,
+    /// For an acquire, how long its grant must keep others out.
+    pub promise: Duration,
     pub priority: Priority,
     pub(super) since: Instant,
     pub(super) may_have_run: bool,
+    /// The claim that it needs has not been seen in time, so it only asks why.
+    pub(super) only_asks_why: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,8 +50,18 @@ pub enum Done {
     Held(Option<Holder>),
     Queued { holder: Option<Holder>, next_end: Duration, keep_asking: bool },
     State { state: LockState, next_page: u8 },
-    Names { epoch: u64, cursor: u64, names: Vec<Name>, is_incomplete: bool },
-    Roll { servers: Vec<(Member, Contact)>, contact: i64, epoch: u64 },
+    Step(ScanStep),
+    Roll { servers: Vec<(Member, Contact)>, contact: ContactTime, epoch: u64 },
+}
+
+/// One step of a scan.
+#[derive(Debug)]
+pub struct ScanStep {
+    pub epoch: u64,
+    pub cursor: u64,
+    /// Each with its state, if that came along.
+    pub locks: Vec<(Name, Option<LockState>)>,
+    pub is_incomplete: bool,
 }
 
 #[derive(Debug)]
@@ -76,27 +88,28 @@ impl Delivery {
 
 impl Job {
     pub fn new(name: Option<Name>, op: Op, now: Instant) -> Self {
-        let (ttl, priority) = (Duration::ZERO, Priority::Usual);
         Self {
             name,
             op,
             caller: None,
             follower: None,
             admission: None,
-            ttl,
-            priority,
+            promise: Duration::ZERO,
+            priority: Priority::Usual,
             since: now,
             may_have_run: false,
+            only_asks_why: false,
         }
+    }
+
+    pub(super) fn op_to_send(&self) -> &Op {
+        static EXPLAIN: Op = Op::Explain(Nothing {});
+        if self.only_asks_why { &EXPLAIN } else { &self.op }
     }
 
     /// What keeps or frees a lock goes ahead of what takes or shows one.
     pub(super) fn is_urgent(&self) -> bool {
         !matches!(self.op, Op::Acquire(_) | Op::Inspect(_) | Op::Scan(_) | Op::Check(_) | Op::Roll(_))
-    }
-
-    pub(super) fn is_withdrawal(&self) -> bool {
-        matches!(self.op, Op::Withdraw(_))
     }
 
     /// An acquire whose caller has left must not run: its withdrawal may have overtaken it.
@@ -105,9 +118,7 @@ impl Job {
     }
 
     pub fn finish(&mut self, result: Result<Done, Error>) -> Option<Delivery> {
-        Some(Delivery(
-            self.caller.take()?,
-            result.map_err(|error| Failure { error, may_have_run: self.may_have_run }),
-        ))
+        let outcome = result.map_err(|error| Failure { error, may_have_run: self.may_have_run });
+        Some(Delivery(self.caller.take()?, outcome))
     }
 }

@@ -6,248 +6,242 @@ use tokio::time::Instant;
 use tracing::{error, info, warn};
 
 use super::{
-    Condition, Job, Link, Notice, Phase, Shard,
-    answers::Settled,
-    clock::{Clock, Moment},
-    ledger::Sighting,
+    Condition, Job, Notice, Phase, Shard, flight::Departure, ledger::Sighting, probing::RETRY_DELAY, time::Window,
 };
 use crate::{
-    model::{Error, LeaseKey},
-    script::{Answer, Failure, Field, Note, Nothing, Op, Record, Reply, Report, SCRIPT, Stage, unpack_all},
+    model::Error,
+    script::{Answer, Failure, Note, Nothing, Op, Record, Reply, Report, SCRIPT, unpack, unpack_all},
 };
 
-/// Rounds in a row that achieve nothing before the callers are told. A failure counts twice.
-const MAX_SETBACKS: u32 = 4;
-/// How long a call waits for a poll before it is sent again anyway.
-const POLL_PATIENCE: Duration = Duration::from_millis(300);
+/// Why a round got no reply that counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setback {
+    /// No primary was vouched for.
+    NotSent,
+    /// Redis answered with an error of its own.
+    Refused,
+    /// Redis may have run it, or may yet.
+    Lost,
+    TimedOut,
+}
 
 impl Shard {
-    /// `replies` are for the first batches of the round. From the first that was not done, nothing
-    /// that Redis did in this round is believed.
+    /// `replies` are for the first batches of the round. From the first that was not done, nothing that
+    /// Redis did in this round is believed.
     pub fn on_replies(&mut self, replies: Vec<Reply>, now: Instant) {
-        self.config.metrics.round_trip_seconds.observe(self.flight.land(now).as_secs_f64());
-        let (mut jobs, size) = (std::mem::take(&mut self.flight.jobs), self.flight.batch_size);
-        let (mut rest, mut unfinished) = (jobs.drain(..), Vec::new());
-        let was_restoring =
-            self.ledger.is_restoring() || rest.as_slice().iter().any(|job| matches!(job.op, Op::Restore(_)));
-        let mut sequence = self.flight.sequence;
+        let Some(departure) = self.flight.land(now) else { return };
+        self.config.metrics.round_trip_seconds.observe((now - departure.at).as_secs_f64());
+        let mut jobs = std::mem::take(&mut self.flight.jobs);
+        let mut rest = jobs.drain(..);
+        let mut unfinished = Vec::new();
+        let mut sequence = departure.sequence;
         for reply in replies {
-            let count = size.min(rest.len());
+            let count = self.flight.batch_size.min(rest.len());
+            let time = |report: &Report| Window::of_reply(departure.at, now, report.news.now);
             match reply {
-                Reply::Done(report, answers) if !self.has_stepped(&report, now) => {
-                    self.config.metrics.batch_size.observe(count as f64);
-                    self.on_done(report, answers, rest.by_ref().take(count), &mut unfinished, now);
-                    (self.answered, sequence) = (sequence, sequence + 1);
-                    continue;
+                Reply::Done(report, answers) => {
+                    let time = time(&report);
+                    if self.check_time(&report, time) {
+                        self.config.metrics.batch_size.observe(count as f64);
+                        let notes = self.take_in(*report, sequence, &departure, time);
+                        self.settle_all(rest.by_ref().take(count), answers, &notes, time, &mut unfinished);
+                        sequence += 1;
+                        continue;
+                    }
                 }
-                Reply::OtherEpoch(report) => self.enter_epoch(report, now),
-                Reply::Late(report) if !self.has_stepped(&report, now) => self.set_clock(&report, now),
+                Reply::OtherEpoch(report) => self.enter_epoch(&report, time(&report)),
+                // A new server that knows the epoch from its state folder learns the time like this.
+                Reply::Late(report) if self.membership.phase() == Phase::Starting => {
+                    self.enter_epoch(&report, time(&report));
+                }
+                Reply::Late(report) => {
+                    self.check_time(&report, time(&report));
+                }
                 Reply::Failed(failure) if (failure.operation as usize) < count => {
                     unfinished.extend(rest.by_ref().take(failure.operation as usize));
-                    rest.next().into_iter().for_each(|job| self.on_raise(job, &failure, now));
+                    if let Some(job) = rest.next() {
+                        self.on_raise(job, &failure, now);
+                    }
                     break;
                 }
-                _ => {}
+                Reply::Failed(_) | Reply::Refused(_) => {}
             }
-            self.setbacks += 1;
+            self.link.achieved_nothing();
             break;
         }
         // Later batches may have run, and made grants that are now never heard of.
-        self.waiters_must_ask |= rest.len() > 0;
+        self.effects.waiters_must_ask |= rest.len() > 0;
         unfinished.extend(rest.map(|job| Job { may_have_run: true, ..job }));
         self.flight.jobs = jobs;
         self.put_back(unfinished, now);
-        if self.setbacks >= MAX_SETBACKS {
-            self.give_up(Error::RedisDown, Link::Down, now);
-        } else if sequence > self.flight.sequence {
-            self.advance(was_restoring, now);
+        if self.link.has_had_too_many_setbacks() {
+            self.give_up(Error::RedisDown, Setback::Lost, now);
+        } else if sequence > departure.sequence {
+            self.move_on(now);
         }
     }
 
-    /// Whether shard time has jumped ahead of this server's clock. Then none of the reply is believed,
-    /// and the next batch asks for the correction.
-    fn has_stepped(&mut self, report: &Report, now: Instant) -> bool {
-        let was_turned_down =
-            self.stepped_at.take().is_some() && report.corrections == self.report.corrections;
-        let Some(step) =
-            self.clock.and_then(|clock| clock.step_to(&Clock::new(self.flight.sent, now, report.now)))
-        else {
-            return false;
-        };
-        if was_turned_down {
-            // The others have gone on by this clock since they counted this server gone.
-            self.clock = None;
-            return false;
-        }
+    /// [clock-step] False if shard time has jumped ahead of this server's clock.
+    fn check_time(&mut self, report: &Report, time: Window) -> bool {
+        let now = time.at;
+        self.link.replied(now);
+        let Err(step) = self.time.take_in(report, time) else { return true };
         if self.config.metrics.activity.may_log(now) {
-            warn!(
-                "Redis's clock has stepped forward by {step:.1?}, or this server was suspended. No lease ends early for it"
-            );
+            warn!("Redis's clock has stepped forward by {step:.1?}, or this server was suspended. No lease ends early for it");
         }
-        (self.stepped_at, self.report.corrections) = (Some(now), report.corrections);
         self.retry_after_poll(now);
-        true
+        false
     }
 
-    fn set_clock(&mut self, report: &Report, now: Instant) {
-        let pin = Clock::new(self.flight.sent, now, report.now);
-        self.clock.get_or_insert(pin).narrow(pin);
-        // A new server that knows the epoch from its state folder learns the time like this.
-        if self.phase == Phase::Starting {
-            self.enter_epoch(report.clone(), now);
+    /// [epoch]
+    fn enter_epoch(&mut self, report: &Report, time: Window) {
+        let now = time.at;
+        self.link.replied(now);
+        self.time.start_over(report, time);
+        if self.has_left() {
+            return;
         }
-    }
-
-    fn enter_epoch(&mut self, report: Report, now: Instant) {
-        (self.epoch, self.answered, self.adoption, self.stepped_at) = (report.epoch, 0, None, None);
-        self.clock = Some(Clock::new(self.flight.sent, now, report.now));
-        self.phase = if self.phase >= Phase::Leaving { Phase::Left } else { Phase::Joining };
-        (self.waiters_must_ask, self.announcing_since, self.link) = (true, now, Link::Up);
-        self.probe.hurry(now);
-        if report.stage != Stage::Open {
-            self.effects.pause = Some((report.cause, report.pause_left()));
+        self.membership.enter_epoch(report, now);
+        self.announcer.enter_epoch();
+        self.duties.start_over();
+        self.probing.hurry(now);
+        self.effects.waiters_must_ask = true;
+        if !report.meta.is_open() {
+            self.effects.pause = Some((report.meta.cause, report.meta.pause_left()));
         }
-        self.report = Report { announced: Duration::ZERO, ..report };
-        let leases = self.ledger.begin_restoring(self.epoch);
+        let leases = self.ledger.write_all_back();
         if leases > 0 {
             info!(shard = self.index, leases, "restoring the leases that this server remembers");
         }
     }
 
-    fn on_done(
-        &mut self,
-        mut report: Report,
-        answers: Vec<Answer>,
-        jobs: impl Iterator<Item = Job>,
-        unfinished: &mut Vec<Job>,
-        now: Instant,
-    ) {
-        self.set_clock(&report, now);
-        (self.setbacks, self.link) = (0, Link::Up);
-        let notes = unpack_all::<Note>(&std::mem::take(&mut report.notes)).unwrap_or_default();
-        self.take_in(report, now);
-
-        let seen = Sighting { epoch: self.epoch, shard_time: self.report.now, received: now };
-        // A lock that has been handed on lies idle until its new holder knows, so they hear first.
-        notes.iter().for_each(|note| self.on_grant(note, seen));
-        let mut answers = answers.into_iter();
-        for mut job in jobs {
-            match answers.next().map_or(Settled::Again, |answer| self.settle(&mut job, answer, seen)) {
-                Settled::Again => unfinished.push(job),
-                Settled::AfterPoll => self.awaiting_poll.push(Job { since: now, may_have_run: true, ..job }),
-                Settled::AfterAnnouncement => self.awaiting_announcement.push(job),
-                Settled::Done(result) => self.effects.deliveries.extend(job.finish(result)),
-            }
-        }
-        notes.iter().for_each(|note| self.on_own_note(note, seen));
-        if !self.ledger.journal.bytes.is_empty() {
-            self.ledger.journal.contact(self.index as u8, self.report.contact);
-        }
-    }
-
-    /// Brings the copy of the roster up to date.
-    fn take_in(&mut self, mut report: Report, now: Instant) {
-        let (before, roster) = (&self.report, std::mem::take(&mut report.roster));
-        let has_joined = self.phase > Phase::Joining;
-        self.waiters_must_ask |=
-            report.session != before.session || report.missing_until < before.missing_until;
-        if report.announced > before.announced {
-            self.waiters_must_ask |= std::mem::take(&mut self.has_turned_away);
-            self.inbox.put_back(self.awaiting_announcement.drain(..));
-        } else if report.announced.is_zero() && (!before.announced.is_zero() || !before.is_complete) {
-            self.announcing_since = now;
-        }
-        let has_stood_still = report.offset > before.offset && has_joined;
-        if has_stood_still && self.config.metrics.activity.may_log(now) {
-            let step = Duration::from_micros(report.offset.abs_diff(before.offset));
+    /// Takes in the report of a batch that was done, and returns its notes.
+    fn take_in(&mut self, report: Report, sequence: u64, departure: &Departure, time: Window) -> Vec<Note> {
+        let now = time.at;
+        let notes = unpack_all(&report.news.notes).unwrap_or_default();
+        let before = self.membership.meta();
+        let step_back = report.meta.offset - before.offset;
+        if step_back > 0 && self.membership.has_joined() && self.config.metrics.activity.may_log(now) {
+            let step = Duration::from_micros(step_back as u64);
             warn!("Redis's clock has stepped back by {step:.1?} or more. No lease lasts much longer for it");
         }
+        let has_new_session = report.contact.session != self.membership.contact().session;
+        self.effects.waiters_must_ask |= has_new_session || report.meta.claims_until != before.claims_until;
+        let is_more_seen = report.contact.announced > self.membership.contact().announced;
+        let could_grant = self.membership.may_grant();
 
-        let (time, vouched_at) = (Moment { at: now, us: report.now }, self.flight.vouched_at);
-        let vouched =
-            Moment { at: vouched_at, us: time.earliest(vouched_at).saturating_sub_signed(report.offset) };
-        (self.roster.time, self.roster.announced) = (time, report.announced);
-        self.roster.vouched = report.is_complete.then_some(vouched);
-        let floor = report.last_token.max(report.now);
-        if floor >= self.token_floor.earliest(now) {
-            self.token_floor = Moment { at: now, us: floor };
+        self.link.made_progress();
+        self.is_riding_out = false;
+        self.time.raise_token_floor(report.meta.last_token.max(report.news.now.0 as u64), now);
+        let has_reported = report.contact.has_reported;
+        let is_new_roster = self.membership.take_in(report, sequence, time, departure.primary.vouched_at);
+        if has_reported {
+            self.membership.has_written_back();
+            self.membership.has_reported();
         }
-        let is_new_roster = !has_joined || report.roster_version != self.roster.version;
-        if let Some(members) = unpack_all(&roster).filter(|_| is_new_roster) {
-            (self.roster.members, self.roster.version) = (members, report.roster_version);
-            // Some newcomer may be waiting to hear that this server has seen it.
-            self.probe.hurry(now);
-            self.probe.duties_at = now;
+        if !self.has_arrived_at(departure.primary.number) {
+            self.effects.wants_poll = self.primary.is_some();
+            self.primary = Some(departure.primary.clone());
         }
-        let is_news = is_new_roster || report.offset != before.offset;
-        self.report = report;
-        if is_news {
-            let entry = self.journal_entry();
-            self.ledger.journal.shard(&entry);
+        let since = self.membership.own().map_or(0, |own| own.since);
+        let has_added_claim = self.announcer.take_in(self.membership.contact(), since);
+
+        if is_more_seen || !could_grant && self.membership.may_grant() {
+            self.outbox.end_wait_for_announcement();
+            self.effects.waiters_must_ask |= std::mem::take(&mut self.effects.has_turned_away);
+            self.probing.resume_duties(now);
+        }
+        if is_new_roster {
+            self.probing.resume_duties(now);
+            self.effects.has_new_roster = true;
+            self.ledger.journal.roster_version = Some(self.membership.copy().version);
+        }
+        if (is_new_roster || has_added_claim || step_back != 0) && let Some(entry) = self.journal_entry(now) {
+            self.ledger.journal.shard(&entry, now);
+            self.ledger.journal.needs_sync |= has_added_claim;
+        }
+        notes
+    }
+
+    fn settle_all(
+        &mut self,
+        jobs: impl Iterator<Item = Job>,
+        answers: Vec<Answer>,
+        notes: &[Note],
+        time: Window,
+        unfinished: &mut Vec<Job>,
+    ) {
+        let seen = Sighting { time, run: self.time.run() };
+        // A lock that has been handed on lies idle until its new holder knows, so they hear first.
+        for note in notes {
+            self.on_early_note(note, seen);
+        }
+        let mut answers = answers.into_iter();
+        for job in jobs {
+            match answers.next() {
+                Some(answer) => unfinished.extend(self.settle(job, answer, seen)),
+                None => unfinished.push(job),
+            }
+        }
+        for note in notes {
+            self.on_late_note(note, seen);
+        }
+        if !self.ledger.journal.bytes.is_empty() {
+            self.ledger.journal.contact(self.index as u8, self.membership.meta().contact);
         }
     }
 
-    /// Moves on to the next phase after a round that was done.
-    fn advance(&mut self, was_restoring: bool, now: Instant) {
-        self.phase = match self.phase {
-            Phase::Joining | Phase::Restoring if self.answered == 0 => return,
-            Phase::Joining | Phase::Restoring if self.ledger.is_restoring() => Phase::Restoring,
-            Phase::Joining | Phase::Restoring if was_restoring => Phase::Reporting,
-            Phase::Joining | Phase::Restoring | Phase::Reporting => {
-                self.inbox.put_back(self.awaiting_announcement.drain(..));
-                self.probe.hurry(now);
-                Phase::Reported
-            }
-            phase => phase,
-        };
-        if self.phase < Phase::Reported || !self.held_withdrawals.is_empty() {
-            self.probe.hurry(now);
-        } else if self.report.stage != Stage::Open {
-            self.waiters_must_ask = true;
-            self.probe.back_off(
-                now,
-                self.report.pause_left().max(Duration::from_millis(5)).min(self.probe.interval / 2),
-            );
-        } else if self.report.announced < self.reach {
-            self.probe.await_announcement(now);
+    /// Plans the next call after a round that was done.
+    fn move_on(&mut self, now: Instant) {
+        if !self.ledger.has_more_to_write_back() {
+            self.membership.has_written_back();
         }
-        if self.condition() == Condition::Open && std::mem::take(&mut self.waiters_must_ask) {
+        let may_grant = self.membership.may_grant();
+        let has_more_to_do = self.ledger.has_more_to_write_back() || self.outbox.has_held_back(may_grant);
+        if self.membership.phase() < Phase::Reported || has_more_to_do || self.is_leaving {
+            self.probing.hurry(now);
+        } else if !self.membership.meta().is_open() {
+            self.effects.waiters_must_ask = true;
+            let left = self.membership.meta().pause_left().max(Duration::from_millis(50));
+            self.probing.back_off(now, left.min(self.probing.interval() / 2));
+        } else if !may_grant || !self.announcer.are_all_seen() {
+            self.probing.back_off(now, RETRY_DELAY);
+        }
+        if self.condition() == Condition::Open && std::mem::take(&mut self.effects.waiters_must_ask) {
             self.effects.notices.push(Notice::Reopened { shard: self.index, shards: self.config.shards });
         }
     }
 
     /// One operation has raised an error in Lua. It fails alone, and is never sent again.
-    fn on_raise(&mut self, mut job: Job, failure: &Failure, now: Instant) {
+    fn on_raise(&mut self, job: Job, failure: &Failure, now: Instant) {
         let message = SCRIPT.locate(&String::from_utf8_lossy(&failure.message));
         let lock = job.name.as_ref().map(|name| name.as_str());
         if self.config.metrics.activity.may_log(now) {
             error!(lock, operation = ?job.op.code(), "an operation failed in the script: {message}");
         }
-        self.probe.duties_at = now + self.probe.interval;
+        self.probing.put_off_duties(now);
         match &job.op {
-            Op::Probe(_) => self.probe.next.skips = true,
-            Op::Check(check) => self
-                .ledger
-                .schedule(LeaseKey { key: check.key, serial: check.serial }, now + self.config.grace),
-            Op::Dismiss(_) if self.phase == Phase::Leaving => self.phase = Phase::Left,
-            Op::Repair(_) | Op::Restore(_) => {}
-            _ if job.name.is_some() => {
-                self.inbox.push(Job::new(job.name.clone(), Op::Repair(Nothing {}), now))
+            Op::Probe(_) => self.probing.skip_a_step(),
+            Op::Check(lease) => self.ledger.schedule(lease.into(), now + self.config.grace),
+            Op::Dismiss(_) if self.is_leaving => self.membership.leave(),
+            Op::WriteBack(given) => {
+                if let Some(record) = unpack::<Record>(&given.record) {
+                    self.ledger.was_written_back(&record.lease());
+                }
             }
+            Op::Repair(_) => {}
+            _ if job.name.is_some() => self.outbox.push(Job::new(job.name.clone(), Op::Repair(Nothing {}), now)),
             _ => {}
         }
-        self.effects.deliveries.extend(job.finish(Err(Error::Internal(message))));
+        self.effects.finish(job, Err(Error::Internal(message)));
     }
 
-    /// The round got no reply that counts. If it was `sent`, Redis may have run it, or may yet.
-    pub fn on_failure(&mut self, sent: bool, timed_out: bool, now: Instant) {
-        self.take_back(sent, now);
-        self.setbacks += MAX_SETBACKS / 2;
-        if timed_out {
-            self.give_up(Error::RedisDown, Link::Stalled, now);
-            self.probe.hurry(now);
-        } else if self.setbacks >= MAX_SETBACKS {
-            self.give_up(Error::RedisDown, Link::Down, now);
+    pub fn on_failure(&mut self, setback: Setback, now: Instant) {
+        self.take_back(setback != Setback::NotSent, now);
+        self.link.failed();
+        let is_still_refused = setback == Setback::Refused && self.link.is_down();
+        if setback == Setback::TimedOut || is_still_refused || self.link.has_had_too_many_setbacks() {
+            self.give_up(Error::RedisDown, setback, now);
         } else {
             self.retry_after_poll(now);
         }
@@ -256,35 +250,38 @@ impl Shard {
     /// The script failed as a whole, or its reply made no sense.
     pub fn on_nonsense(&mut self, message: String, now: Instant) {
         self.take_back(true, now);
-        self.give_up(Error::Internal(message), Link::Down, now);
+        self.give_up(Error::Internal(message), Setback::Lost, now);
     }
 
-    fn take_back(&mut self, sent: bool, now: Instant) {
+    fn take_back(&mut self, was_sent: bool, now: Instant) {
         self.config.metrics.redis_errors.inc();
+        self.flight.departure = None;
         let mut jobs = std::mem::take(&mut self.flight.jobs);
-        jobs.iter_mut().for_each(|job| job.may_have_run |= sent);
-        self.waiters_must_ask |= sent;
+        jobs.iter_mut().for_each(|job| job.may_have_run |= was_sent);
+        self.effects.waiters_must_ask |= was_sent;
         self.put_back(jobs, now);
     }
 
     fn retry_after_poll(&mut self, now: Instant) {
-        let was_down = self.link.is_down();
-        (self.link, self.effects.wants_poll) =
-            (Link::Retrying { since: now, until: now + POLL_PATIENCE, was_down }, true);
-        self.probe.hurry(now);
+        self.link.retry_after_poll(now);
+        self.effects.wants_poll = true;
+        self.probing.hurry(now);
     }
 
-    /// Fails every call in hand. Withdrawals stay until Redis is back.
-    fn give_up(&mut self, error: Error, link: Link, now: Instant) {
-        (self.link, self.setbacks, self.waiters_must_ask, self.effects.gave_up) = (link, 0, true, true);
-        self.probe.retry_later(now);
-        if self.phase == Phase::Leaving {
-            self.phase = Phase::Left;
+    /// Fails every call in hand.
+    fn give_up(&mut self, error: Error, setback: Setback, now: Instant) {
+        self.link.give_up(setback == Setback::TimedOut);
+        self.effects.waiters_must_ask = true;
+        self.effects.gave_up = true;
+        match setback {
+            Setback::TimedOut => self.probing.hurry(now),
+            _ => self.probing.retry_later(setback == Setback::Refused, now),
         }
-        let parked = self.awaiting_poll.drain(..).chain(self.awaiting_announcement.drain(..));
-        for mut job in parked.chain(self.inbox.take(usize::MAX)) {
-            self.effects.deliveries.extend(job.finish(Err(error.clone())));
-            self.held_withdrawals.extend(job.is_withdrawal().then_some(job));
+        if self.is_leaving {
+            self.membership.leave();
+        }
+        for job in self.outbox.take_all() {
+            self.fail(job, error.clone());
         }
     }
 
@@ -292,19 +289,17 @@ impl Shard {
     fn put_back(&mut self, mut jobs: Vec<Job>, now: Instant) {
         jobs.retain(|job| {
             match &job.op {
-                Op::Restore(restore) => {
-                    Record::take(&mut &restore.record[..])
-                        .into_iter()
-                        .for_each(|it| self.ledger.restore_again(it.lease()));
+                Op::WriteBack(given) => {
+                    if let Some(record) = unpack::<Record>(&given.record) {
+                        self.ledger.write_back_again(record.lease());
+                    }
                 }
-                Op::Check(check) if check.keeper != self.config.server => {
-                    self.ledger.schedule(LeaseKey { key: check.key, serial: check.serial }, now);
-                }
-                Op::Probe(_) | Op::Adopt(_) | Op::HandOver(_) | Op::Dismiss(_) => self.probe.hurry(now),
+                Op::Check(lease) => self.ledger.schedule(lease.into(), now),
+                Op::Probe(_) | Op::Adopt(_) | Op::HandOver(_) | Op::Dismiss(_) => self.probing.hurry(now),
                 _ => return true,
             }
             false
         });
-        self.inbox.put_back(jobs.into_iter());
+        self.outbox.put_back(jobs);
     }
 }

@@ -1,13 +1,13 @@
 //! The condition of every shard, for health checks, metrics and the log. The log has one line when
 //! the first shard is affected and one when the last is back, not 64 of each.
 
-use std::{mem::Discriminant, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem::Discriminant, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use crate::{metrics::Metrics, redis::Trouble, script::Cause, shard::Condition};
+use crate::{metrics::Metrics, redis::Trouble, script::{Cause, Member, State}, shard::Condition};
 
 pub(super) struct Board {
     shards: Mutex<Shards>,
@@ -23,6 +23,8 @@ struct Shards {
     /// The causes that this outage has had a line for.
     logged: Vec<Option<(Discriminant<Trouble>, &'static str)>>,
     last_complaint: Option<String>,
+    /// The latest servers that have had a line for being missing.
+    missing: VecDeque<u64>,
 }
 
 impl Shards {
@@ -43,7 +45,7 @@ pub fn explain(cause: Cause) -> (&'static str, &'static str) {
             ("silence", "no server has used this Redis lately, so its address may have led to another")
         }
         Cause::Upgrade => {
-            ("upgrade", "the locks are stored as release 0.1.0 left them, and are being migrated")
+            ("upgrade", "the locks have been migrated from an earlier release, whose servers are now shut out")
         }
     }
 }
@@ -65,13 +67,19 @@ impl Board {
 
     pub fn resize(&self, count: usize) {
         let mut shards = self.shards.lock();
-        (shards.conditions, shards.have_opened) = (vec![Condition::Down; count], vec![false; count]);
+        shards.conditions = vec![Condition::Down; count];
+        shards.have_opened = vec![false; count];
         drop(shards);
         self.set(0, Condition::Down);
     }
 
     pub fn has_outage(&self) -> bool {
-        self.shards.lock().count(Condition::Down) > 0
+        let shards = self.shards.lock();
+        shards.count(Condition::Down) + shards.count(Condition::Blackout) > 0
+    }
+
+    pub fn has_blackout(&self) -> bool {
+        self.shards.lock().count(Condition::Blackout) > 0
     }
 
     /// Why some shard is down, if one is.
@@ -113,16 +121,43 @@ impl Board {
         }
     }
 
+    pub fn note_missing(&self, members: &[Member]) {
+        const REMEMBERED: usize = 1024;
+        let logged = &mut self.shards.lock().missing;
+        for member in members.iter().filter(|member| member.state == State::Missing && !member.claims.is_empty()) {
+            if !logged.contains(&member.id) {
+                logged.truncate(REMEMBERED);
+                logged.push_front(member.id);
+                let (host, _) = member.host_and_version();
+                warn!(
+                    server = %member.server(),
+                    host,
+                    "a server is missing since Redis lost data, so the locks that it had claimed wait. `lockside status` lists them"
+                );
+            }
+        }
+    }
+
     pub fn set(&self, shard: usize, condition: Condition) {
         let mut shards = self.shards.lock();
+        let had_blackout = shards.count(Condition::Blackout) > 0;
         shards.conditions[shard] = condition;
         shards.have_opened[shard] |= condition == Condition::Open;
-        let (open, down, all) =
-            (shards.count(Condition::Open), shards.count(Condition::Down), shards.conditions.len());
-        for (state, count) in [("open", open), ("paused", all - open - down), ("down", down)] {
+        let all = shards.conditions.len();
+        let open = shards.count(Condition::Open);
+        let down = shards.count(Condition::Down);
+        let blackout = shards.count(Condition::Blackout);
+        let paused = all - open - down - blackout;
+        for (state, count) in [("open", open), ("paused", paused), ("blackout", blackout), ("down", down)] {
             self.metrics.shards.get_or_create(&[("state", state)]).set(count as i64);
         }
-        if down == 0 && shards.last_complaint.take().is_some() {
+        if blackout > 0 && !had_blackout {
+            warn!(
+                "a blackout: a majority cannot hear the primary, so nobody can be given a lock. Holders keep their \
+                 leases for up to two minutes, and other calls get REDIS_DOWN"
+            );
+        }
+        if down + blackout == 0 && shards.last_complaint.take().is_some() {
             shards.logged.clear();
             info!("Redis is reachable");
         }

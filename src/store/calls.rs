@@ -16,7 +16,7 @@ use super::Store;
 use crate::{
     model::{Error, Holder, Lease, LeaseId, LockState, Name, ServerId},
     script::{self, Ask, Inspect, Op, Scan, Withdraw},
-    shard::{Done, Failure, Follower, Job, Outcome, Priority},
+    shard::{Done, Failure, Follower, Job, Outcome, Priority, ScanStep},
 };
 
 /// An operation that is under way.
@@ -45,14 +45,6 @@ pub enum Turn {
     Queued { holder: Option<Holder>, next_end: Duration, keep_asking: bool },
 }
 
-/// One step of a scan.
-pub struct Names {
-    pub epoch: u64,
-    pub cursor: u64,
-    pub names: Vec<Name>,
-    pub is_incomplete: bool,
-}
-
 fn flag(done: Done) -> Option<bool> {
     let Done::Flag(flag) = done else { return None };
     Some(flag)
@@ -73,9 +65,11 @@ impl Store {
         Pending { outcome, expect }
     }
 
-    pub fn acquire(&self, name: &Name, ask: Ask, ttl: Duration, priority: Priority) -> Pending<Turn> {
+    /// `promise` is how long the grant must keep others out.
+    pub fn acquire(&self, name: &Name, ask: Ask, promise: Duration, priority: Priority) -> Pending<Turn> {
         let mut job = job(name, Op::Acquire(ask));
-        (job.ttl, job.priority) = (ttl, priority);
+        job.promise = promise;
+        job.priority = priority;
         self.submit(self.shard_of(name), job, |done| match done {
             Done::Lease(lease) => Some(Turn::Granted(lease)),
             Done::Held(holder) => Some(Turn::Held(holder)),
@@ -91,10 +85,11 @@ impl Store {
         &self,
         name: &Name,
         withdraw: Withdraw,
-        admission: OwnedSemaphorePermit,
+        admission: Option<OwnedSemaphorePermit>,
     ) -> Pending<Option<Holder>> {
         let mut job = job(name, Op::Withdraw(withdraw));
-        (job.admission, job.priority) = (Some(admission), Priority::Admitted);
+        job.priority = if admission.is_some() { Priority::Admitted } else { Priority::Usual };
+        job.admission = admission;
         self.submit(
             self.shard_of(name),
             job,
@@ -112,10 +107,15 @@ impl Store {
         let ttl = ttl.unwrap_or_default();
         let mut job =
             job(&id.name, Op::Extend(script::Extend { key: id.lease.key, serial: id.lease.serial, ttl }));
-        (job.ttl, job.follower) = (ttl, follower);
+        job.follower = follower;
         self.submit(self.shard_of(&id.name), job, |done| {
             if let Done::Lease(lease) = done { Some(lease) } else { None }
         })
+    }
+
+    /// Keeps a lost lease in the way, if it still is. Nobody waits for the outcome: its holder says it again.
+    pub fn stop(&self, id: &LeaseId) {
+        self.tell(self.shard_of(&id.name), |shard| shard.submit(job(&id.name, Op::Stop(id.lease.into()))));
     }
 
     /// Tells `follower` when a lease that this server has confirmed ends. False if it has already.
@@ -130,19 +130,19 @@ impl Store {
         self.submit(self.shard_of(name), job(name, Op::Revoke(script::Revoke { token, force })), flag)
     }
 
-    /// Some of a lock's holders, and the page from which to go on, or 0.
-    pub fn inspect(&self, name: &Name, inspect: Inspect) -> Pending<(LockState, u8)> {
+    /// Some of a lock's holders, and the page from which to go on, or 0. `None` if it has had no change since
+    /// the one that is named.
+    pub fn inspect(&self, name: &Name, inspect: Inspect) -> Pending<Option<(LockState, u8)>> {
         self.submit(self.shard_of(name), job(name, Op::Inspect(inspect)), |done| match done {
-            Done::State { state, next_page } => Some((state, next_page)),
+            Done::State { state, next_page } => Some(Some((state, next_page))),
+            Done::Flag(false) => Some(None),
             _ => None,
         })
     }
 
-    pub fn scan(&self, shard: usize, scan: Scan) -> Pending<Names> {
+    pub fn scan(&self, shard: usize, scan: Scan) -> Pending<ScanStep> {
         self.submit(shard, Job::new(None, Op::Scan(scan), Instant::now()), |done| match done {
-            Done::Names { epoch, cursor, names, is_incomplete } => {
-                Some(Names { epoch, cursor, names, is_incomplete })
-            }
+            Done::Step(step) => Some(step),
             _ => None,
         })
     }

@@ -6,19 +6,28 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Store;
 use crate::{
-    redis::{Trouble, Undelivered, deliver},
-    shard::{Delivery, Primary, Shard},
+    redis::{Route, Trouble, Undelivered, deliver},
+    shard::{Delivery, Primary, Setback, Shard},
 };
+
+pub(super) fn primary_of(route: &Route) -> Primary {
+    Primary {
+        number: route.number,
+        replid: route.replid.clone(),
+        term: route.term.clone(),
+        address: route.address.clone(),
+        vouched_at: route.vouched_at,
+        vouched_since: route.vouched_since,
+    }
+}
 
 impl Store {
     pub(super) async fn drive(self: Arc<Self>, index: usize, key: String) {
-        let (slot, mut alarm) = (&self.slots()[index], pin!(sleep_until(Instant::now())));
+        let slot = &self.slots()[index];
+        let mut alarm = pin!(sleep_until(Instant::now()));
         loop {
             if slot.shard.lock().gather(Instant::now()) {
                 self.send_round(index, &key).await;
-                if self.recorder.lock().wants_rewrite() {
-                    self.rewrite_state();
-                }
                 continue;
             }
             let due = slot.shard.lock().due();
@@ -37,20 +46,16 @@ impl Store {
     async fn send_round(&self, index: usize, key: &str) {
         let now = Instant::now();
         let route = self.view.lock().route(index, now).cloned();
-        let batches = route.as_ref().and_then(|route| {
-            let primary = Primary {
-                replid: route.replid.clone(),
-                term: route.term.clone(),
-                vouched_at: route.vouched_at,
-            };
-            self.slots()[index].shard.lock().encode(primary, now)
-        });
-        let (outcome, was_sent) = match route.zip(batches) {
-            Some((route, batches)) => (deliver(&self.view, index, &route, key, &batches).await, true),
-            None => (Err(self.view.lock().trouble().into()), false),
+        let batches = route.as_ref().and_then(|route| self.slots()[index].shard.lock().encode(primary_of(route), now));
+        self.spread_new_prefix();
+        let was_sent = batches.is_some();
+        let outcome = match route.zip(batches) {
+            Some((route, batches)) => deliver(&self.view, index, &route, key, &batches).await,
+            None => Err(self.view.lock().trouble().into()),
         };
         self.update(index, |shard| {
-            let (now, mut trouble) = (Instant::now(), Trouble::Unsteady);
+            let now = Instant::now();
+            let mut trouble = Trouble::Unsteady;
             match outcome {
                 Ok(replies) => shard.on_replies(replies, now),
                 Err(Undelivered::Broken(message)) => {
@@ -58,7 +63,13 @@ impl Store {
                     return shard.on_nonsense(message, now);
                 }
                 Err(Undelivered::Lost { trouble: cause, timed_out }) => {
-                    shard.on_failure(was_sent, timed_out, now);
+                    let setback = match (was_sent, timed_out) {
+                        (false, _) => Setback::NotSent,
+                        (true, true) => Setback::TimedOut,
+                        (true, false) if cause.is_refusal() => Setback::Refused,
+                        (true, false) => Setback::Lost,
+                    };
+                    shard.on_failure(setback, now);
                     trouble = cause;
                 }
             }
@@ -66,6 +77,13 @@ impl Store {
                 self.board.complain(&trouble);
             }
         });
+    }
+
+    /// A claim on a prefix goes to all shards at once, so that later names under it announce nothing.
+    fn spread_new_prefix(&self) {
+        if self.config.get().is_some_and(|config| config.claims.lock().take_new_prefix()) {
+            (0..self.shards()).for_each(|index| self.tell(index, |shard| shard.catch_up(Instant::now())));
+        }
     }
 
     /// Changes a shard from outside its task, which then looks whether a round is due.
@@ -77,15 +95,19 @@ impl Store {
     }
 
     /// Changes a shard, and carries out the effects.
-    fn update(&self, index: usize, change: impl FnOnce(&mut Shard)) {
+    pub(super) fn update<T>(&self, index: usize, change: impl FnOnce(&mut Shard) -> T) -> T {
         let mut shard = self.slots()[index].shard.lock();
         let before = shard.condition();
-        change(&mut shard);
-        if shard.journal().has_news() {
-            self.recorder.lock().record(index, shard.journal());
+        let outcome = change(&mut shard);
+        // Before any caller hears of a lease, so that it can wait for just what has been recorded by then.
+        if let Some(version) = self.recorder.record(index, shard.journal()) {
+            shard.roster_was_written(version, Instant::now());
         }
         if let Some((cause, left)) = shard.effects.pause.take() {
             self.board.note_pause(cause, left);
+        }
+        if std::mem::take(&mut shard.effects.has_new_roster) {
+            self.board.note_missing(shard.members());
         }
         if shard.condition() != before {
             self.board.set(index, shard.condition());
@@ -97,5 +119,6 @@ impl Store {
         }
         effects.notices.drain(..).for_each(|notice| self.listener.hear(notice));
         effects.deliveries.drain(..).for_each(Delivery::send);
+        outcome
     }
 }

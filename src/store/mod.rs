@@ -3,6 +3,7 @@
 mod board;
 mod calls;
 mod driver;
+mod marking;
 mod notes;
 mod polling;
 mod recorder;
@@ -14,9 +15,9 @@ use std::{
     time::Duration,
 };
 
-pub use calls::{Names, Pending, Turn};
+pub use calls::{Pending, Turn};
 use parking_lot::Mutex;
-pub use recorder::{Rewriter, StateFile};
+pub use recorder::{StateFile, Write};
 pub use status::{PauseStatus, ServerState, ServerStatus, Status};
 pub use survey::{LongHold, Survey};
 use tokio::{
@@ -31,7 +32,8 @@ use crate::{
     metrics::Metrics,
     model::{Name, ServerId},
     redis::{Access, Authority, Trouble, View, keys, preflight},
-    shard::{Config, Inheritance, Notice, Shard},
+    script::AuthorityKind,
+    shard::{Book, Config, Inheritance, Notice, Shard},
 };
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(200);
@@ -54,6 +56,8 @@ pub struct State {
 /// Is called on the store's own tasks, so it must not block.
 pub trait Listener: Send + Sync {
     fn hear(&self, notice: Notice);
+
+    fn is_waiting(&self, name: &Name, attempt: u64) -> bool;
 
     /// The locks that this server's callers are waiting for, and how many wait for each.
     fn queues(&self) -> Vec<(Name, u32)>;
@@ -80,12 +84,12 @@ pub struct Store {
     channels: String,
     /// One for each shard, once Redis has said whether it is a Cluster.
     slots: OnceLock<Vec<Slot>>,
-    topology: OnceLock<&'static str>,
+    config: OnceLock<Arc<Config>>,
     view: Mutex<View>,
     poll_wanted: Notify,
     board: Board,
     inheritance: Mutex<Option<Inheritance>>,
-    recorder: Mutex<Recorder>,
+    recorder: Recorder,
     surveys: Surveys,
     listener: Arc<dyn Listener>,
     pub metrics: Arc<Metrics>,
@@ -106,12 +110,12 @@ impl Store {
             channels: keys::channel_prefix(&settings.namespace),
             settings,
             slots: OnceLock::new(),
-            topology: OnceLock::new(),
+            config: OnceLock::new(),
             view: Mutex::default(),
             poll_wanted: Notify::new(),
             board: Board::new(metrics.clone()),
             inheritance: inheritance.into(),
-            recorder: Recorder::new(file).into(),
+            recorder: Recorder::new(file),
             surveys: Surveys::default(),
             listener,
             metrics,
@@ -130,19 +134,19 @@ impl Store {
             }
             sleep(CONNECT_INTERVAL).await;
         };
-        let (shards, topology) = (self.view.lock().shards(), *self.topology.get_or_init(|| authority.kind()));
-        info!(topology, namespace = self.settings.namespace, server = %self.server, "connected to Redis");
+        let shards = self.view.lock().shards();
         self.board.resize(shards);
-        let config = self.make_shards(shards);
-        self.recorder.lock().begin(&config);
-        self.rewrite_state();
+        self.make_shards(shards, authority.kind());
+        info!(topology = self.topology(), namespace = self.settings.namespace, server = %self.server, "connected to Redis");
 
+        let keys = keys::shard_keys(&self.settings.namespace, shards);
         let mut tasks = JoinSet::new();
-        for (shard, key) in keys::shard_keys(&self.settings.namespace, shards).into_iter().enumerate() {
-            tasks.spawn(self.clone().drive(shard, key));
+        for (shard, key) in keys.iter().enumerate() {
+            tasks.spawn(self.clone().drive(shard, key.clone()));
         }
+        tasks.spawn(self.clone().keep_journal());
         tasks.spawn(self.clone().follow_notes());
-        tasks.spawn(self.clone().keep_polling(authority));
+        tasks.spawn(self.clone().keep_polling(authority, keys[0].clone()));
         let ended = tasks.join_next().await.and_then(Result::err);
         Fatal::Panicked(ended.map(|error| error.to_string()).unwrap_or_default())
     }
@@ -157,14 +161,15 @@ impl Store {
         if !self.poll(authority).await && !self.poll(authority).await {
             return Err(self.view.lock().trouble());
         }
-        let route = self.any_route().ok_or(Trouble::NotVouchedFor)?;
-        let (key, is_cluster) =
-            (keys::shard_keys(&self.settings.namespace, 1).concat(), self.view.lock().shards() > 1);
-        preflight::check(&route.node, &key, &format!("{}0", self.channels), is_cluster).await?;
+        let route = self.view.lock().route(0, Instant::now()).cloned();
+        let route = route.ok_or_else(|| self.view.lock().trouble())?;
+        let shards = self.view.lock().shards();
+        let keys = keys::shard_keys(&self.settings.namespace, shards);
+        preflight::check(&route.node, &keys[0], &format!("{}0", self.channels), shards > 1).await?;
         known.take().ok_or(Trouble::NotVouchedFor)
     }
 
-    fn make_shards(&self, count: usize) -> Arc<Config> {
+    fn make_shards(&self, count: usize, authority: AuthorityKind) {
         let Inheritance { predecessors, shards: rosters, leases } =
             self.inheritance.lock().take().unwrap_or_default();
         let config = Arc::new(Config {
@@ -173,6 +178,8 @@ impl Store {
             predecessors,
             grace: self.settings.grace,
             shards: count,
+            authority,
+            claims: Book::new(self.settings.grace).into(),
             channels: self.channels.clone().into(),
             is_new_redis: self.settings.is_new_redis,
             started: self.started,
@@ -191,7 +198,16 @@ impl Store {
         self.slots.get_or_init(|| {
             shards.into_iter().map(|shard| Slot { shard: shard.into(), wake: Notify::new() }).collect()
         });
-        config
+        self.config.get_or_init(|| config);
+    }
+
+    fn topology(&self) -> &'static str {
+        match self.config.get().map(|config| config.authority) {
+            Some(AuthorityKind::Plain) => "standalone",
+            Some(AuthorityKind::Sentinel) => "Sentinel",
+            Some(AuthorityKind::Cluster) => "Cluster",
+            None => "unknown",
+        }
     }
 
     fn slots(&self) -> &[Slot] {
@@ -225,8 +241,8 @@ impl Store {
         }
     }
 
-    /// Marks the state file as whole. Call it last, when the store's tasks have been stopped.
-    pub fn close_state(&self) {
-        self.recorder.lock().close();
+    /// The simulator calls this after every step. It returns the invariant that is broken.
+    pub fn check_invariants(&self) -> Result<(), &'static str> {
+        self.slots().iter().try_for_each(|slot| slot.shard.lock().check_invariants(Instant::now()))
     }
 }

@@ -1,4 +1,4 @@
-//! The server's one subscription. Notes only speed things up, so a gap in it is harmless.
+//! The server's one subscription. Nothing is unsafe for want of a note, so a break in it does no harm.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,9 +6,9 @@ use futures_util::StreamExt;
 use redis::RedisResult;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Store;
+use super::{Store, driver::primary_of};
 use crate::{
-    redis::{Route, TIMEOUT},
+    redis::{Node, Route, TIMEOUT},
     script::{EVERYONE, Note, NoteKind, unpack_all},
 };
 
@@ -35,8 +35,8 @@ impl Store {
     }
 
     async fn listen_at(&self, route: &Route) -> RedisResult<()> {
-        let (node, channels) =
-            (&route.node, [EVERYONE, self.server.0].map(|to| format!("{}{to}", self.channels)));
+        let node = &route.node;
+        let channels = [EVERYONE, self.server.0].map(|to| format!("{}{to}", self.channels));
         let messages = timeout(TIMEOUT, node.transport.subscribe(&node.address, &channels)).await;
         let messages = messages.map_err(std::io::Error::from)??;
         (0..self.shards()).for_each(|index| self.tell(index, |shard| shard.catch_up(Instant::now())));
@@ -48,19 +48,25 @@ impl Store {
         let mut messages = std::pin::pin!(messages.take_until(primary_changes));
         while let Some(message) = messages.next().await {
             for note in unpack_all::<Note>(&message).unwrap_or_default() {
-                let index = match note.kind {
-                    NoteKind::Survey | NoteKind::Activity => {
-                        self.hear_survey(note, node);
-                        continue;
-                    }
-                    NoteKind::Roster => Some(note.number as usize),
-                    _ => note.name().map(|name| self.shard_of(&name)),
-                };
-                index
-                    .into_iter()
-                    .for_each(|index| self.tell(index, |shard| shard.hear(&note, Instant::now())));
+                self.hear(note, node);
             }
         }
         Ok(())
+    }
+
+    fn hear(&self, note: Note, node: &Arc<Node>) {
+        let now = Instant::now();
+        match (note.kind, note.name()) {
+            (NoteKind::Survey | NoteKind::Activity, _) => self.hear_survey(note, node),
+            (NoteKind::Roster, _) => self.tell(note.number as usize, |shard| shard.hear(&note, now)),
+            // If the waiter has left, its withdrawal takes the offer back.
+            (NoteKind::Offered, Some(name)) if self.listener.is_waiting(&name, note.number) => {
+                let index = self.shard_of(&name);
+                let primary = self.view.lock().route(index, now).map(primary_of);
+                self.tell(index, |shard| shard.hear_offer(&note, primary.as_ref(), now));
+            }
+            (_, Some(name)) => self.tell(self.shard_of(&name), |shard| shard.hear(&note, now)),
+            (_, None) => {}
+        }
     }
 }

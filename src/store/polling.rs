@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 
-use super::Store;
+use super::{Store, marking::Marker};
 use crate::redis::{Authority, Route};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,23 +23,33 @@ impl Store {
     /// Whether it named any primary. The shards report a failure if it comes to affect them.
     pub(super) async fn poll(&self, authority: &mut Authority) -> bool {
         let started = Instant::now();
-        let outcome = authority.poll(started).await;
-        let (has_named, now) = (outcome.is_ok(), Instant::now());
-        let changes = self.view.lock().learn(outcome, now);
-        for (slot, has_new_primary) in self.slots().iter().zip(changes) {
-            if slot.shard.lock().polled(started, has_new_primary, now) {
+        let findings = authority.poll(started).await;
+        let has_named = findings.shards.iter().any(Option::is_some);
+        let now = Instant::now();
+        let changes = self.view.lock().learn(findings, now);
+        for (index, (slot, has_new_primary)) in self.slots().iter().zip(changes).enumerate() {
+            let blackout = self.view.lock().blackout(index);
+            if self.update(index, |shard| shard.polled(started, has_new_primary, blackout, now)) {
                 slot.wake.notify_one();
             }
         }
         has_named
     }
 
-    pub(super) async fn keep_polling(self: Arc<Self>, mut authority: Authority) {
-        let shakes_hands = self.settings.access.url.tls && matches!(authority, Authority::Plain(_));
+    pub(super) async fn keep_polling(self: Arc<Self>, mut authority: Authority, first_key: String) {
+        let is_plain = matches!(authority, Authority::Plain(_));
+        let mut marker = Marker::new(first_key);
+        let shakes_hands = self.settings.access.url.tls && is_plain;
         let interval = if shakes_hands { TLS_INTERVAL } else { POLL_INTERVAL };
+        if is_plain {
+            marker.look(&self);
+        }
         loop {
             let started = Instant::now();
             let is_well = self.poll(&mut authority).await && !self.board.has_outage();
+            if is_plain {
+                marker.look(&self);
+            }
             sleep_until(started + MIN_GAP).await;
             tokio::select! {
                 biased;

@@ -1,15 +1,18 @@
 //! What an operator wants to know. Where Redis does not answer, it is what this server last knew.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::{Store, board::explain};
 use crate::{
-    model::{ServerId, in_words},
+    model::{Names, ServerId, in_words},
     redis::preflight::eviction_trouble,
-    script::{Contact, MARGIN, Member, Nothing, Op, Stage, State},
+    script::{Contact, MARGIN, Member, Nothing, Op, State},
     shard::{Condition, Done, Job},
 };
 
@@ -23,17 +26,18 @@ pub struct Status {
     pub primaries: BTreeMap<String, u32>,
     pub open_shards: u32,
     pub paused_shards: u32,
+    pub blackout_shards: u32,
     pub down_shards: u32,
     pub pause: Option<PauseStatus>,
     pub servers: Vec<ServerStatus>,
     pub troubles: Vec<String>,
 }
 
-/// A pause, or the long wait that follows one.
+/// A pause, or the wait for missing servers' claims that follows one.
 pub struct PauseStatus {
     pub cause: &'static str,
     pub explanation: &'static str,
-    /// At the most, for every caller and for those with the longest ttls.
+    /// At the most, for every caller and for those of claimed locks.
     pub left: Duration,
     pub long_wait_left: Duration,
 }
@@ -57,44 +61,44 @@ pub struct ServerStatus {
     pub silent_for: Option<Duration>,
     pub leases: u64,
     pub grace: Duration,
-    pub reach: Duration,
+    pub claims: BTreeSet<(Names, Duration)>,
 }
 
+/// Whether some caller may have to wait for it.
 fn is_missing(member: &Member) -> bool {
-    member.lost_at > 0 && !member.is_forgotten && member.has_long_reach()
+    member.state == State::Missing && !member.claims.is_empty()
 }
 
 impl ServerStatus {
-    /// `contact` comes with the shard's epoch and contact clock.
-    fn new(member: &Member, contact: Option<(&Contact, u64, i64)>) -> Self {
+    /// `contact` is given if the server has called in this epoch, with the time since.
+    fn new(member: &Member, contact: Option<(&Contact, Duration)>, has_joined: bool) -> Self {
         let (host, version) = member.host_and_version();
-        let current = contact.filter(|(contact, epoch, _)| contact.epoch == *epoch);
-        let is_absent = contact.is_some() && current.is_none();
         let state = match member.state {
             _ if is_missing(member) => ServerState::Missing,
-            State::Live if is_absent && !member.is_forgotten => ServerState::Missing,
-            State::Live if !is_absent => ServerState::Live,
+            State::Awaited if !has_joined && !member.is_forgotten => ServerState::Missing,
+            State::Awaited | State::New | State::Live if has_joined => ServerState::Live,
             _ => ServerState::Gone,
         };
         Self {
             id: member.server(),
             state,
-            is_awaited: is_missing(member) || contact.is_some_and(|(contact, ..)| contact.awaited),
+            is_awaited: is_missing(member) || member.state == State::Awaited,
             is_forgotten: member.is_forgotten,
             host,
             version,
-            silent_for: current
-                .map(|(contact, _, now)| Duration::from_micros((now - contact.heard).max(0) as u64)),
-            leases: current.map_or(0, |(contact, ..)| contact.leases.into()),
+            silent_for: contact.map(|(_, silence)| silence),
+            leases: contact.map_or(0, |(contact, _)| contact.leases.into()),
             grace: member.grace,
-            reach: member.reach,
+            claims: member.claims().iter().map(|claim| (claim.names(), claim.length)).collect(),
         }
     }
 
-    fn add(&mut self, other: &Self) {
-        (self.state, self.reach) = (self.state.max(other.state), self.reach.max(other.reach));
-        (self.is_awaited, self.leases) = (self.is_awaited || other.is_awaited, self.leases + other.leases);
+    fn add(&mut self, mut other: Self) {
+        self.state = self.state.max(other.state);
+        self.is_awaited |= other.is_awaited;
+        self.leases += other.leases;
         self.silent_for = self.silent_for.into_iter().chain(other.silent_for).min();
+        self.claims.append(&mut other.claims);
     }
 }
 
@@ -103,29 +107,26 @@ impl Store {
     pub fn pause(&self) -> Option<PauseStatus> {
         let pauses = self.slots().iter().filter_map(|slot| {
             let shard = slot.shard.lock();
-            let (report, age) = shard.last_report(Instant::now());
-            let is_paused = report.epoch > 0 && report.stage != Stage::Open;
-            let left = if is_paused { report.pause_left().saturating_sub(age) } else { Duration::ZERO };
-            let long_wait_left =
-                Duration::from_micros(report.missing_until.saturating_sub(report.now)).saturating_sub(age);
-            let (cause, explanation) = explain(report.cause);
-            (is_paused || !long_wait_left.is_zero()).then_some(PauseStatus {
-                cause,
-                explanation,
-                left,
-                long_wait_left,
-            })
+            let (meta, now) = shard.last_report(Instant::now());
+            let is_paused = meta.epoch > 0 && !meta.is_open();
+            let left = if is_paused { meta.pause_left().saturating_sub(now - meta.last_call) } else { Duration::ZERO };
+            let long_wait_left = meta.claims_until - now;
+            let (cause, explanation) = explain(meta.cause);
+            (is_paused || !long_wait_left.is_zero()).then_some(PauseStatus { cause, explanation, left, long_wait_left })
         });
         pauses.max_by_key(|pause| (pause.left, pause.long_wait_left))
     }
 
+    /// Whether holders are riding out a blackout on some shard.
+    pub fn has_blackout(&self) -> bool {
+        self.board.has_blackout()
+    }
+
     /// The servers on any shard's roster that pass the test.
     pub(super) fn count_servers(&self, test: fn(&Member) -> bool) -> usize {
-        let mut ids = std::collections::BTreeSet::new();
+        let mut ids = BTreeSet::new();
         for slot in self.slots() {
-            ids.extend(
-                slot.shard.lock().members().iter().filter(|member| test(member)).map(|member| member.id),
-            );
+            ids.extend(slot.shard.lock().members().iter().filter(|member| test(member)).map(|member| member.id));
         }
         ids.len()
     }
@@ -135,56 +136,73 @@ impl Store {
         let left = self.pause().map_or(Duration::ZERO, |pause| pause.left.max(pause.long_wait_left));
         self.metrics.pause_remaining_seconds.set(left.as_secs_f64());
         self.metrics.missing_servers.set(self.count_servers(is_missing) as i64);
+        let voters = self.view.lock().voters().clone();
+        let answering = voters.count.saturating_sub(voters.silent.len());
+        for (state, count) in [("answering", answering), ("silent", voters.silent.len())] {
+            self.metrics.voters.get_or_create(&[("state", state)]).set(count as i64);
+        }
     }
 
     async fn servers_of(&self, index: usize) -> Vec<ServerStatus> {
-        let roll =
-            self.submit(index, Job::new(None, Op::Roll(Nothing {}), Instant::now()), |done| match done {
-                Done::Roll { servers, contact, epoch } => Some((servers, epoch, contact)),
-                _ => None,
-            });
-        match timeout(PATIENCE, roll).await {
-            Ok(Ok((servers, epoch, now))) => servers
-                .iter()
-                .map(|(member, contact)| ServerStatus::new(member, Some((contact, epoch, now))))
-                .collect(),
-            _ => self.slots()[index]
-                .shard
-                .lock()
-                .members()
-                .iter()
-                .map(|member| ServerStatus::new(member, None))
-                .collect(),
-        }
+        let roll = self.submit(index, Job::new(None, Op::Roll(Nothing {}), Instant::now()), |done| match done {
+            Done::Roll { servers, contact, epoch } => Some((servers, epoch, contact)),
+            _ => None,
+        });
+        let Ok(Ok((servers, epoch, now))) = timeout(PATIENCE, roll).await else {
+            let shard = self.slots()[index].shard.lock();
+            return shard.members().iter().map(|it| ServerStatus::new(it, None, it.state != State::Awaited)).collect();
+        };
+        let status_of = |(member, contact): &(Member, Contact)| {
+            let has_joined = contact.epoch == epoch;
+            ServerStatus::new(member, has_joined.then(|| (contact, now - contact.heard)), has_joined)
+        };
+        servers.iter().map(status_of).collect()
     }
 
     pub async fn status(&self) -> Status {
         let eviction = async { timeout(PATIENCE, eviction_trouble(&self.any_route()?.node)).await.ok()? };
-        let (rolls, eviction) =
-            tokio::join!(join_all((0..self.shards()).map(|index| self.servers_of(index))), eviction);
+        let (rolls, eviction) = tokio::join!(join_all((0..self.shards()).map(|index| self.servers_of(index))), eviction);
         let mut servers = BTreeMap::<ServerId, ServerStatus>::new();
         for server in rolls.into_iter().flatten() {
-            servers.entry(server.id).and_modify(|known| known.add(&server)).or_insert(server);
+            match servers.get_mut(&server.id) {
+                Some(known) => known.add(server),
+                None => drop(servers.insert(server.id, server)),
+            }
         }
         let mut status = Status {
             server: Some(self.server),
-            topology: self.topology.get().unwrap_or(&"unknown"),
+            topology: self.topology(),
             down_shards: self.slots().is_empty().into(),
             pause: self.pause(),
             servers: servers.into_values().collect(),
-            troubles: self.board.complaint().into_iter().chain(eviction).collect(),
+            troubles: self.board.complaint().into_iter().chain(eviction).chain(self.recorder.trouble()).collect(),
             ..Status::default()
         };
+        let mut lacks_sponsor = false;
         for (index, slot) in self.slots().iter().enumerate() {
-            match slot.shard.lock().condition() {
+            let condition = slot.shard.lock().condition();
+            lacks_sponsor |= condition == Condition::Announcing;
+            match condition {
                 Condition::Open => status.open_shards += 1,
                 Condition::Paused | Condition::Announcing => status.paused_shards += 1,
+                Condition::Blackout => status.blackout_shards += 1,
                 Condition::Down => status.down_shards += 1,
             }
             if let Some(route) = self.view.lock().route(index, Instant::now()) {
                 *status.primaries.entry(route.node.address.to_string()).or_default() += 1;
             }
         }
+        if lacks_sponsor {
+            status.troubles.push(
+                "this server is new, and no other has seen it yet. It grants once one has, or once all that are silent \
+                 count as gone, which takes the grace and 3 s"
+                    .into(),
+            );
+        }
+        let silent = self.view.lock().voters().silent.clone();
+        status.troubles.extend(silent.iter().map(|address| {
+            format!("the voter at {address} does not answer. If a majority is lost, no lock can be granted or renewed")
+        }));
         status.servers.sort_by(|a, b| (b.state, &a.host).cmp(&(a.state, &b.host)));
         status.troubles.extend(troubles_among(&status.servers));
         status
@@ -192,11 +210,10 @@ impl Store {
 }
 
 fn troubles_among(servers: &[ServerStatus]) -> Vec<String> {
-    let (live, mut troubles) =
-        (servers.iter().filter(|server| server.state == ServerState::Live), Vec::new());
+    let live = servers.iter().filter(|server| server.state == ServerState::Live);
+    let mut troubles = Vec::new();
     let graces = live.clone().map(|server| server.grace);
-    if let Some((least, most)) = graces.clone().min().zip(graces.max()).filter(|(least, most)| least != most)
-    {
+    if let Some((least, most)) = graces.clone().min().zip(graces.max()).filter(|(least, most)| least != most) {
         troubles.push(format!(
             "the servers have different graces, from {} to {}. A pause that knows none of them lasts only for the \
              first that calls: give all the same --grace",
@@ -208,16 +225,12 @@ fn troubles_among(servers: &[ServerStatus]) -> Vec<String> {
         troubles.push("the servers run different releases".into());
     }
     for server in live.filter(|server| server.silent_for.is_some_and(|silence| silence > MARGIN)) {
-        troubles.push(format!(
-            "server {} has fallen silent. New servers and longer ttls wait until it counts as gone",
-            server.id
-        ));
+        troubles.push(format!("server {} has fallen silent. New claims wait until it counts as gone", server.id));
     }
-    for server in
-        servers.iter().filter(|server| server.state == ServerState::Missing && server.reach > server.grace)
-    {
+    for server in servers.iter().filter(|server| server.state == ServerState::Missing && !server.claims.is_empty()) {
         troubles.push(format!(
-            "server {0} is missing, and its leases may last. If it and its clients are dead, run `lockside forget {0}`",
+            "server {0} is missing, and the locks that it had claimed may be held. If it and its clients are dead, \
+             run `lockside forget {0}`",
             server.id
         ));
     }

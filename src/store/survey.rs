@@ -23,14 +23,12 @@ use crate::{
     metrics::{HotLock, Interval},
     model::{Details, Name},
     redis::Node,
-    script::{EVERYONE, Note, NoteKind, RELEASED, State, pack},
+    script::{EVERYONE, Note, NoteKind, State, pack},
 };
 
 const PATIENCE: Duration = Duration::from_millis(400);
 /// Locks in each list.
 const SHOWN: usize = 20;
-/// Leases of one shard that are looked through for those that the asker may see.
-const LOOKED_AT: usize = 2000;
 const ANSWERS_AT_ONCE: usize = 8;
 
 /// What one server, or all that answered, have been doing.
@@ -103,17 +101,16 @@ impl Survey {
 impl Store {
     /// Only names that start with one of the `prefixes` show.
     pub async fn survey(&self, prefixes: &[String]) -> Survey {
-        let (mut survey, servers) =
-            (self.own_survey(prefixes), self.count_servers(|member| member.state == State::Live));
+        let mut survey = self.own_survey(prefixes);
+        let servers = self.count_servers(|member| member.state == State::Live);
         let Some(route) = self.any_route().filter(|_| servers > 1) else { return survey };
-        let (number, (sender, mut answers)) =
-            (self.surveys.next.fetch_add(1, Relaxed), mpsc::channel(servers));
+        let number = self.surveys.next.fetch_add(1, Relaxed);
+        let (sender, mut answers) = mpsc::channel(servers);
         self.surveys.open.lock().retain(|_, sender| !sender.is_closed());
         self.surveys.open.lock().insert(number, sender);
-        let (record, deadline) =
-            (serde_json::to_vec(prefixes).unwrap_or_default().into(), Instant::now() + PATIENCE);
-        let note =
-            Note { kind: NoteKind::Survey, epoch: number, number: self.server.0, record, ..Note::default() };
+        let payload = serde_json::to_vec(prefixes).unwrap_or_default().into();
+        let deadline = Instant::now() + PATIENCE;
+        let note = Note { kind: NoteKind::Survey, epoch: number, number: self.server.0, payload, ..Note::default() };
         let _ = timeout_at(deadline, publish(route.node, format!("{}{EVERYONE}", self.channels), note)).await;
         while (survey.servers as usize) < servers
             && let Ok(Some(answer)) = timeout_at(deadline, answers.recv()).await
@@ -125,37 +122,32 @@ impl Store {
 
     pub(super) fn hear_survey(&self, note: Note, node: &Arc<Node>) {
         if note.kind == NoteKind::Activity {
-            self.surveys.open.lock().get(&note.epoch).map(|open| open.try_send(note.record));
+            self.surveys.open.lock().get(&note.epoch).map(|open| open.try_send(note.payload));
         } else if note.number != self.server.0
-            && let Ok(prefixes) = serde_json::from_slice::<Vec<String>>(&note.record)
+            && let Ok(prefixes) = serde_json::from_slice::<Vec<String>>(&note.payload)
             && let Ok(permit) = self.surveys.answering.clone().try_acquire_owned()
         {
-            let record = serde_json::to_vec(&self.own_survey(&prefixes)).unwrap_or_default().into();
+            let payload = serde_json::to_vec(&self.own_survey(&prefixes)).unwrap_or_default().into();
             let channel = format!("{}{}", self.channels, note.number);
-            let answer = publish(node.clone(), channel, Note { kind: NoteKind::Activity, record, ..note });
+            let answer = publish(node.clone(), channel, Note { kind: NoteKind::Activity, payload, ..note });
             tokio::spawn(async move { (answer.await, permit) });
         }
     }
 
     fn own_survey(&self, prefixes: &[String]) -> Survey {
-        let (now, is_shown) =
-            (Instant::now(), |name: &Name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix)));
+        let now = Instant::now();
+        let is_shown = |name: &Name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix));
         let queues = self.listener.queues().into_iter().filter(|(name, _)| is_shown(name));
         let mut longest_held = Vec::new();
         for slot in self.slots() {
             let shard = slot.shard.lock();
-            let (report, age) = shard.last_report(now);
-            let running = shard
-                .oldest_leases()
-                .take(LOOKED_AT)
-                .filter(|(_, it)| it.marks & RELEASED == 0 && it.expires > report.now);
-            longest_held.extend(running.filter(|(name, _)| is_shown(name)).take(SHOWN).map(
-                |(name, record)| LongHold {
-                    name: name.as_str().into(),
-                    owner: Details(record.details.clone()).owner(),
-                    held: Duration::from_micros(report.now.saturating_sub(record.acquired)) + age,
-                },
-            ));
+            let (_, shard_time) = shard.last_report(now);
+            let shown = shard.leases_in_use().filter(|(name, record)| is_shown(name) && record.expires > shard_time);
+            longest_held.extend(shown.take(SHOWN).map(|(name, record)| LongHold {
+                name: name.as_str().into(),
+                owner: Details(record.details.clone()).owner(),
+                held: shard_time - record.acquired,
+            }));
         }
         let (intervals, hot) = self.metrics.activity.look_back(now, is_shown);
         let queues = queues.map(|(name, waiters)| (name.as_str().into(), waiters)).collect();

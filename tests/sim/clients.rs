@@ -7,12 +7,12 @@ use lockside::model::{Details, Error, Key, Lease, LeaseId, Mode, Name, Request, 
 use tokio::time::Instant;
 
 use crate::{
-    history::{Belief, Promise, Rule},
+    history::{Belief, Kind, Rule},
     world::{MS, SECOND, World},
 };
 
-pub const LOCKS: [&str; 8] =
-    ["brief", "short", "long", "longer", "mixed", "document", "permits", "long-permits"];
+pub const LOCKS: [&str; 9] =
+    ["brief", "short", "long", "longer", "mixed", "cron", "document", "permits", "long-permits"];
 /// No ttl is above this many graces.
 pub const LONGEST: u64 = 8;
 
@@ -43,6 +43,8 @@ pub fn request(lock: &str, mode: Mode, ttl: u64) -> Request {
         mode,
         ttl: Duration::from_micros(ttl),
         min_hold: Duration::ZERO,
+        max_hold: None,
+        renews: false,
         details: Details::default(),
     };
     Request { name: Name::new(lock).unwrap(), terms, key: None, parent: None }
@@ -84,6 +86,41 @@ impl World {
         self.call(host, async move |locks| locks.release(&id, false).await).await
     }
 
+    /// Says that the work of a lost lease goes on.
+    pub async fn stop(&self, host: usize, id: &LeaseId) {
+        let id = id.clone();
+        self.call(host, async move |locks| locks.store.stop(&id)).await;
+    }
+
+    /// Records that a client believes in a lease that it has just got, and returns the belief's number.
+    /// `asked` is when it sent its first try and its last.
+    pub fn believe(&self, lock: &'static str, request: &Request, lease: &Granted, host: usize, asked: (u64, u64)) -> usize {
+        let (from, terms) = (self.now(), &request.terms);
+        let min_hold = terms.min_hold.as_micros() as u64;
+        let belief = Belief {
+            lock,
+            mode: terms.mode,
+            kind: if request.parent.is_some() { Kind::Reentry } else { Kind::Grant },
+            is_long: terms.ttl.as_micros() as u64 > self.plan.grace,
+            token: lease.token,
+            host,
+            asked: asked.0,
+            from,
+            until: lease.deadline(asked.1, from),
+        };
+        let history = &mut *self.history.borrow_mut();
+        if min_hold > 0 {
+            let until = asked.0 + min_hold - min_hold / 500;
+            history.beliefs.push(Belief { kind: Kind::MinHold, is_long: min_hold > self.plan.grace, until, ..belief.clone() });
+        }
+        let whole = terms.ttl.min(terms.max_hold.unwrap_or(Duration::MAX)).as_micros() as u64;
+        if !terms.renews && terms.max_hold.is_none() && belief.until + whole / 400 + 5 * MS < asked.0 + whole {
+            history.violate(Rule::AsLongAsAsked, from, format!("{belief:?} for a ttl of {whole}"));
+        }
+        history.beliefs.push(belief);
+        history.beliefs.len() - 1
+    }
+
     pub async fn extend(
         &self,
         host: usize,
@@ -111,32 +148,28 @@ impl Client {
         if self.world.one_in(3) { self.world.pick(0..self.world.plan.hosts) } else { self.home }
     }
 
-    fn choose(&self, lock: &'static str) -> (&'static str, Request, Promise) {
+    fn choose(&self, lock: &'static str) -> (&'static str, Request) {
         let (world, grace) = (&self.world, self.world.plan.grace);
-        let witnessed = if world.plan.has_witness { Promise::Always } else { Promise::Never };
-        let (mode, ttl, promise) = match lock {
-            "brief" => (Mode::Exclusive, world.pick(100 * MS..=grace), Promise::Always),
-            "short" => (Mode::Exclusive, grace, Promise::Always),
-            "long" => (Mode::Exclusive, 3 * grace + 2 * SECOND, witnessed),
-            "longer" => (Mode::Exclusive, LONGEST * grace, witnessed),
-            "mixed" if world.one_in(2) => (Mode::Exclusive, grace, Promise::Always),
-            // With more hosts the copy may be on one that fails too.
-            "mixed" if world.plan.has_witness && world.plan.hosts <= 2 => {
-                (Mode::Exclusive, LONGEST * grace, Promise::OnceCopied)
-            }
-            "mixed" => (Mode::Exclusive, LONGEST * grace, Promise::Never),
-            "document" => {
-                (if world.one_in(3) { Mode::Exclusive } else { Mode::Shared }, grace, Promise::Always)
-            }
-            "permits" => (Mode::Semaphore(2), grace, Promise::Always),
-            _ => (Mode::Semaphore(2), 6 * grace, witnessed),
+        let (mode, ttl) = match lock {
+            "brief" => (Mode::Exclusive, world.pick(100 * MS..=grace)),
+            "short" | "cron" => (Mode::Exclusive, grace),
+            "long" => (Mode::Exclusive, world.pick(2 * grace..=3 * grace)),
+            "longer" => (Mode::Exclusive, LONGEST * grace),
+            "mixed" => (Mode::Exclusive, [grace, grace, 5 * grace / 2, LONGEST * grace][world.pick(0..4)]),
+            "document" => (if world.one_in(3) { Mode::Exclusive } else { Mode::Shared }, grace),
+            "permits" => (Mode::Semaphore(2), grace),
+            _ => (Mode::Semaphore(2), 6 * grace),
         };
         let mut request = request(lock, mode, ttl);
         request.key = (!world.one_in(4)).then(|| Key(world.pick(0..u128::MAX).to_le_bytes()));
-        if world.one_in(20) {
-            request.terms.min_hold = Duration::from_micros(world.span(2 * grace));
+        request.terms.renews = world.one_in(2);
+        if world.one_in(if lock == "cron" { 2 } else { 20 }) {
+            request.terms.min_hold = Duration::from_micros(world.span(if lock == "cron" { 5 * grace } else { 2 * grace }));
         }
-        (lock, request, promise)
+        if world.one_in(20) {
+            request.terms.max_hold = Some(Duration::from_micros(world.pick(100 * MS..2 * ttl + 100 * MS)));
+        }
+        (lock, request)
     }
 
     pub async fn work(self) {
@@ -148,24 +181,9 @@ impl Client {
                 wanted.push(self.choose(other));
             }
             let first_asked = world.now();
-            if let Some((host, asked, leases)) =
-                self.obtain(wanted.iter().map(|it| it.1.clone()).collect()).await
-            {
-                let hold = |((lock, request, promise), lease): ((_, Request, _), Granted)| {
-                    let (mode, token, from, until) =
-                        (request.terms.mode, lease.token, world.now(), lease.deadline(asked, world.now()));
-                    let belief = Belief {
-                        lock,
-                        mode,
-                        is_reentry: false,
-                        promise,
-                        token,
-                        host,
-                        asked: first_asked,
-                        from,
-                        until,
-                    };
-                    self.hold(belief, request, lease)
+            if let Some((host, asked, leases)) = self.obtain(wanted.iter().map(|it| it.1.clone()).collect()).await {
+                let hold = |((lock, request), lease): ((_, Request), Granted)| {
+                    self.hold(world.believe(lock, &request, &lease, host, (first_asked, asked)), request, lease)
                 };
                 join_all(wanted.into_iter().zip(leases).map(hold)).await;
             }
@@ -186,6 +204,11 @@ impl Client {
                 _ => world.sleep(world.span(300 * MS)).await,
             }
         }
+        for Request { name, key, .. } in requests {
+            if let Some(key) = key.filter(|_| world.one_in(2)) {
+                world.timeout(SECOND, world.call(self.host(), async move |locks| locks.withdraw(&name, key).await)).await;
+            }
+        }
         None
     }
 
@@ -198,18 +221,20 @@ impl Client {
     }
 
     /// Believes in the lease until it releases it, is told that it is lost, or passes its deadline.
-    async fn hold(&self, belief: Belief, request: Request, lease: Granted) {
+    async fn hold(&self, index: usize, request: Request, lease: Granted) {
         let (world, ttl) = (&self.world, request.terms.ttl.as_micros() as u64);
+        let belief = world.history.borrow().beliefs[index].clone();
         self.confirmed(belief.host, &lease, ttl);
         self.signals.last_granted.set((belief.host, world.now()));
-        let (index, mut deadline) = (world.history.borrow().beliefs.len(), belief.until);
+        let mut deadline = belief.until;
         let believe_until = |until| world.history.borrow_mut().beliefs[index].until = until;
-        world.history.borrow_mut().beliefs.push(belief.clone());
         let mut done_at = world.now()
             + if world.one_in(10) { world.pick(0..ttl + 2 * SECOND) } else { world.pick(0..300 * MS) };
         let mut lingers = !world.one_in(3);
+        let mut retry_in = u64::MAX;
         while world.now() < deadline && !self.signals.stop.get() {
-            let renew_in = (world.pick(0..=deadline - world.now()) / 2).max(20 * MS);
+            let renew_in = (world.pick(0..=deadline - world.now()) / 2).min(retry_in).max(20 * MS);
+            retry_in = u64::MAX;
             world.sleep(renew_in.min(done_at.saturating_sub(world.now()))).await;
             // Most holders that a fault has caught work on for long enough to meet a rival.
             if self.signals.redis_last_struck.get() >= belief.from && std::mem::take(&mut lingers) {
@@ -221,7 +246,7 @@ impl Client {
             }
             match world.pick(0..40) {
                 0 => drop(world.timeout(SECOND, self.revoke(host, &lease)).await),
-                1..4 if belief.mode == Mode::Exclusive && !belief.is_reentry => {
+                1..4 if !matches!(belief.mode, Mode::Semaphore(_)) && belief.kind == Kind::Grant => {
                     self.reenter(&belief, &request, &lease).await
                 }
                 _ => {
@@ -233,9 +258,20 @@ impl Client {
                             believe_until(deadline);
                         }
                         Some(Err(Error::LeaseLost)) => break,
-                        _ => {}
+                        _ => retry_in = 500 * MS,
                     }
                 }
+            }
+        }
+        if let Some(max_hold) = request.terms.max_hold
+            && deadline > belief.from + max_hold.as_micros() as u64 + 5 * MS
+        {
+            world.history.borrow_mut().violate(Rule::NoLongerThanAsked, world.now(), format!("{belief:?} beyond {max_hold:?}"));
+        }
+        if deadline <= world.now() && world.one_in(2) {
+            for _ in 0..world.pick(1..6) {
+                world.timeout(SECOND, world.stop(self.host(), &lease.id)).await;
+                world.sleep(world.span(SECOND)).await;
             }
         }
         // One fate is to walk away and believe until the deadline, as a client that is cut off does.
@@ -259,19 +295,13 @@ impl Client {
 
     async fn reenter(&self, outer: &Belief, request: &Request, parent: &Granted) {
         let (world, host, asked) = (&self.world, self.host(), self.world.now());
-        let request = Request { key: None, parent: Some(parent.id.lease), ..request.clone() };
-        if let Some(Some(Ok(mut leases))) =
-            world.timeout(SECOND, world.acquire(host, vec![request.clone()], 0)).await
-        {
+        let mut request = Request { key: None, parent: Some(parent.id.lease), ..request.clone() };
+        if world.one_in(3) {
+            request.terms.mode = Mode::Shared;
+        }
+        if let Some(Some(Ok(mut leases))) = world.timeout(SECOND, world.acquire(host, vec![request.clone()], 0)).await {
             let lease = leases.remove(0);
-            let belief = Belief {
-                is_reentry: true,
-                token: lease.token,
-                host,
-                from: world.now(),
-                until: lease.deadline(asked, world.now()),
-                ..outer.clone()
-            };
+            let belief = world.believe(outer.lock, &request, &lease, host, (asked, asked));
             let client = Self { world: world.clone(), signals: self.signals.clone(), ..*self };
             world.spawn(async move { Box::pin(client.hold(belief, request, lease)).await });
         }

@@ -2,17 +2,24 @@
 
 use std::{
     collections::BTreeMap,
-    fmt::Write,
     sync::{Arc, LazyLock},
 };
 
-use lockside::redis::keys::{CLUSTER_SHARDS, shard_keys};
+use lockside::{
+    redis::keys::{CLUSTER_SHARDS, shard_keys},
+    script::Reply,
+};
 use redis::Value;
 
-use crate::lua::{Call, Hash, Interpreter, Library, replication_info};
+use crate::{
+    history::Rule,
+    invariants,
+    lua::{Call, Hash, Interpreter, Library, Request, replication_info},
+};
 
 const EPOCH_US: f64 = 1.8e15;
-const SLOTS_PER_SHARD: usize = 16_384 / CLUSTER_SHARDS;
+/// Of this many script calls, one is run by the full rules too.
+const COMPARE_ONE_IN: u64 = 5;
 pub static CLUSTER_KEYS: LazyLock<Vec<String>> = LazyLock::new(|| shard_keys("sim", CLUSTER_SHARDS));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +62,18 @@ pub struct Node {
     pub clock_rate: f64,
     /// For a Sentinel, the others that it has met, and where.
     pub peers: BTreeMap<u64, usize>,
+    /// It cannot hear the data nodes, although the servers can.
+    pub is_deaf: bool,
+    /// For each data node that it cannot hear: since when, and when it sends the ping that shows that.
+    pub pings: BTreeMap<usize, (u64, u64)>,
+    /// A Sentinel that leads a failover names the new primary while it still pings the one of this layout.
+    pub pinged: Option<Layout>,
+}
+
+impl Node {
+    pub fn clock_us(&self, now_us: u64) -> u64 {
+        ((EPOCH_US + now_us as f64 * self.clock_rate) as i64 + self.clock_offset_us) as u64
+    }
 }
 
 pub struct Deployment {
@@ -87,7 +106,7 @@ pub struct Caller<'a> {
 #[derive(Default)]
 pub struct Output {
     pub published: Vec<(Vec<u8>, Vec<u8>)>,
-    pub script_errors: Vec<String>,
+    pub violations: Vec<(Rule, u64, String)>,
     pub script_calls: u64,
     pub recorded: Option<Vec<Recorded>>,
 }
@@ -96,11 +115,11 @@ fn error(text: &str) -> Value {
     redis::parse_redis_value(format!("-{text}\r\n").as_bytes()).unwrap()
 }
 
-fn bulk(text: impl ToString) -> Value {
+pub fn bulk(text: impl ToString) -> Value {
     Value::BulkString(text.to_string().into())
 }
 
-fn list<const N: usize>(texts: [&dyn ToString; N]) -> Value {
+pub fn list<const N: usize>(texts: [&dyn ToString; N]) -> Value {
     Value::Array(texts.map(|text| bulk(text.to_string())).into())
 }
 
@@ -174,6 +193,14 @@ impl Deployment {
         }
     }
 
+    pub fn greet(&mut self, one: usize, other: usize) {
+        if self.can_talk(one, other) {
+            let ids = [one, other].map(|node| self.nodes[node].id);
+            self.nodes[one].peers.insert(ids[1], other);
+            self.nodes[other].peers.insert(ids[0], one);
+        }
+    }
+
     pub fn promote(&mut self, replica: usize) {
         let old = self.layout.primaries[replica];
         for primary in
@@ -193,6 +220,7 @@ impl Deployment {
         output: &mut Output,
     ) -> Vec<Value> {
         let mut is_asking = false;
+        let clock_us = self.nodes[node].clock_us(caller.now_us);
         let mut run = |words: &Vec<Vec<u8>>| {
             let was_asking = std::mem::replace(&mut is_asking, words[0] == b"ASKING");
             let replication =
@@ -202,13 +230,15 @@ impl Deployment {
                 (b"FCALL", function) => self.redirection(node, &words[3], was_asking).unwrap_or_else(|| {
                     self.run_script(node, function.ends_with(b"_full"), words, caller, output)
                 }),
+                (b"EVAL", _) if words.len() > 4 => self.run_script(node, true, words, Caller { release: None, ..caller }, output),
                 (b"INFO" | b"EVAL", _) => bulk(format!(
-                    "{}cluster_enabled:{}",
+                    "{}cluster_enabled:{}\r\nserver_time_usec:{clock_us}",
                     replication(),
                     u8::from(self.topology == Topology::Cluster)
                 )),
-                (b"CLUSTER", _) => bulk(self.cluster_nodes(node)),
-                (b"SENTINEL", question) => self.ask_sentinel(node, question),
+                (b"TIME", _) => list([&(clock_us / 1_000_000), &(clock_us % 1_000_000)]),
+                (b"CLUSTER", _) => bulk(self.cluster_nodes(node, caller.now_us)),
+                (b"SENTINEL", question) => self.ask_sentinel(node, question, caller.now_us),
                 _ => Value::Okay,
             }
         };
@@ -242,7 +272,7 @@ impl Deployment {
         let had_data = hash.is_some();
         let mut call = Call {
             hash: hash.map(Arc::unwrap_or_clone).unwrap_or_default(),
-            time_us: ((EPOCH_US + now_us as f64 * node.clock_rate) as i64 + node.clock_offset_us) as u64,
+            time_us: node.clock_us(now_us),
             replid: format!("{:040x}", node.id),
             is_primary,
             refuses_writes: node.is_full,
@@ -257,87 +287,34 @@ impl Deployment {
                 arguments: words[4..].to_vec(),
             });
         }
-        let reply = lua.run(
-            release.map(|release| Library { node: index, release, load: node.loads }),
-            &mut call,
-            &words[3..4],
-            &words[4..],
-            is_full,
-        );
+        let request = Request { keys: &words[3..4], arguments: &words[4..], is_full };
+        let mut twin = output.script_calls.is_multiple_of(COMPARE_ONE_IN).then(|| call.clone());
+        let reply = lua.run(release.map(|release| Library { node: index, release, load: node.loads }), &mut call, request);
+        if let Some(twin) = &mut twin
+            && (lua.run_by_the_rules(twin, request).ok().as_ref() != reply.as_ref().ok() || *twin != call)
+        {
+            output.violations.push((Rule::ShortcutsChangeNothing, now_us, format!("{:?}", reply.as_deref().map(Reply::parse))));
+        }
+        if let Err(broken) = invariants::check(&call.hash) {
+            output.violations.push((Rule::Invariant, now_us, broken.into()));
+        }
         if call.hash.fields().next().is_some() {
             node.data.insert(words[3].clone(), call.hash.into());
         }
         output.script_calls += 1;
         output.published.append(&mut call.published);
+        let mut raised = |message: &str| output.violations.push((Rule::NoScriptError, now_us, lua.script.locate(message)));
         match reply {
             Ok(reply) => {
-                if let Some(lockside::script::Reply::Failed(failure)) =
-                    (reply[0] != 0).then(|| lockside::script::Reply::parse(&reply)).flatten()
-                {
-                    output.script_errors.push(String::from_utf8_lossy(&failure.message).into());
+                if let Some(Reply::Failed(failure)) = (reply[0] != 0).then(|| Reply::parse(&reply)).flatten() {
+                    raised(&String::from_utf8_lossy(&failure.message));
                 }
                 Value::BulkString(reply)
             }
-            Err(message) if message.contains("OOM") => {
-                error("OOM command not allowed when used memory > 'maxmemory'.")
-            }
+            Err(message) if message.contains("OOM") => error("OOM command not allowed when used memory > 'maxmemory'."),
             Err(message) => {
-                output.script_errors.push(message);
+                raised(&message);
                 error("ERR user_script:1: failed")
-            }
-        }
-    }
-
-    fn cluster_nodes(&self, asked: usize) -> String {
-        let (layout, mut text) = (&self.nodes[asked].layout, String::new());
-        for (node, primary) in layout.primaries.iter().enumerate() {
-            let (myself, role) = (
-                if node == asked { "myself," } else { "" },
-                if *primary == node { "master" } else { "slave" },
-            );
-            write!(text, "id{node} n{node}:1@2 {myself}{role} - 0 0 {} connected", layout.version).unwrap();
-            let mut first = 0;
-            for run in layout.owners.chunk_by(|a, b| a == b) {
-                if run[0] == node {
-                    write!(
-                        text,
-                        " {}-{}",
-                        first * SLOTS_PER_SHARD,
-                        (first + run.len()) * SLOTS_PER_SHARD - 1
-                    )
-                    .unwrap();
-                }
-                first += run.len();
-            }
-            text.push('\n');
-        }
-        text
-    }
-
-    pub fn ask_sentinel(&self, index: usize, question: &[u8]) -> Value {
-        let node = &self.nodes[index];
-        match question {
-            b"MYID" => bulk(node.id),
-            b"MASTER" => {
-                list([&"config-epoch", &node.layout.version, &"num-other-sentinels", &node.peers.len()])
-            }
-            b"GET-MASTER-ADDR-BY-NAME" => list([&format!("n{}", node.layout.owners[0]), &1]),
-            _ => {
-                let peer = |(id, at): (&u64, &usize)| {
-                    let silence =
-                        if self.nodes[*at].id == *id && self.can_talk(index, *at) { 100 } else { 9000 };
-                    list([
-                        &"runid",
-                        id,
-                        &"ip",
-                        &format!("n{at}"),
-                        &"port",
-                        &1,
-                        &"last-ok-ping-reply",
-                        &silence,
-                    ])
-                };
-                Value::Array(node.peers.iter().map(peer).collect())
             }
         }
     }

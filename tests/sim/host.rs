@@ -1,21 +1,22 @@
 //! A host with one real server. It has a Tokio runtime of its own with a paused clock, so the
 //! server's time can run fast or slow, or stand still.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use lockside::{
     lock::Locks,
     metrics::{Interests, Metrics},
     redis::{Access, RedisUrl},
     shard::Inheritance,
-    store::{Fatal, Settings, State, StateFile},
+    store::{Fatal, Settings, State, StateFile, Write},
 };
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use tokio::{
     runtime::{Builder, Runtime},
     task::JoinHandle,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::network::Socket;
@@ -40,32 +41,53 @@ pub struct Disk {
     asleep_us: u64,
     is_closed: bool,
     has_rebooted: bool,
+    /// How long each write takes.
+    pub delay: Duration,
 }
 
-struct File(Arc<Mutex<Disk>>, u64);
+struct File {
+    disk: Arc<Mutex<Disk>>,
+    started_us: u64,
+    draft: Mutex<Option<Vec<u8>>>,
+}
+
+impl File {
+    fn write_now(&self, write: Write) {
+        let (mut disk, mut draft) = (self.disk.lock(), self.draft.lock());
+        let is_own = disk.written_since_us == self.started_us && !disk.entries.is_empty();
+        match write {
+            Write::Append { entries, sync } => {
+                draft.iter_mut().for_each(|draft| draft.extend(&entries));
+                if is_own {
+                    disk.entries.extend(entries);
+                    disk.synced = if sync { disk.entries.len() } else { disk.synced };
+                }
+            }
+            Write::BeginDraft => *draft = Some(Vec::new()),
+            Write::ToDraft(entries) => draft.as_mut().unwrap().extend(entries),
+            Write::FinishDraft => {
+                let entries = draft.take().unwrap();
+                let Disk { asleep_us, delay, .. } = *disk;
+                *disk = Disk { synced: entries.len(), entries, written_since_us: self.started_us, asleep_us, delay, ..Disk::default() };
+            }
+            Write::Close => {
+                disk.synced = disk.entries.len();
+                disk.is_closed = true;
+            }
+        }
+    }
+}
 
 impl StateFile for File {
-    fn append(&mut self, entries: &[u8], sync: bool) {
-        let mut disk = self.0.lock();
-        disk.entries.extend(entries);
-        disk.synced = if sync { disk.entries.len() } else { disk.synced };
-    }
-
-    fn wants_rewrite(&self) -> bool {
-        self.0.lock().entries.len() > 100_000
-    }
-
-    fn rewrite(&mut self, write: &mut lockside::store::Rewriter) {
-        let mut entries = Vec::new();
-        write(&mut |more| entries.extend(more));
-        let mut disk = self.0.lock();
-        let (synced, asleep_us) = (entries.len(), disk.asleep_us);
-        *disk = Disk { synced, entries, written_since_us: self.1, asleep_us, ..Disk::default() };
-    }
-
-    fn close(&mut self) {
-        self.append(&[], true);
-        self.0.lock().is_closed = true;
+    fn write(&self, write: Write) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async {
+            let delay = self.disk.lock().delay;
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
+            self.write_now(write);
+            Ok(())
+        })
     }
 }
 
@@ -92,17 +114,23 @@ impl Host {
         let mut disk = self.disk.lock();
         disk.written_since_us += std::mem::take(&mut disk.asleep_us);
         let age = Duration::from_micros(now_us - disk.written_since_us).mul_f64(self.clock_rate);
-        let inheritance = Inheritance::read(&disk.entries, age, disk.is_closed || !disk.has_rebooted);
+        let inheritance = Inheritance::read(2, &disk.entries, age, disk.is_closed || !disk.has_rebooted);
         drop(disk);
         let (host, socket) = (format!("host-{}", socket.host), Arc::new(socket));
         let access =
             Access { url: RedisUrl::parse(&[&self.url]).unwrap(), data: socket.clone(), sentinels: socket };
         let settings = Settings { access, namespace: "sim".into(), grace, is_new_redis: false, host };
-        let state = State { file: Box::new(File(self.disk.clone(), now_us)), inheritance };
+        let state = State { file: Box::new(File { disk: self.disk.clone(), started_us: now_us, draft: None.into() }), inheritance };
         let locks = Locks::new(settings, Some(state), random, Arc::new(Metrics::new(Interests::default())));
         let (store, clock) = (tokio::spawn(locks.store.clone().run()), Instant::now());
         drop(entered);
         (self.server, self.stillness) = (Some(Server { locks, store, clock, runtime }), Stillness::Running);
+    }
+
+    pub fn broken_invariant(&self) -> Option<&'static str> {
+        let server = self.server.as_ref()?;
+        let _entered = server.runtime.enter();
+        server.locks.store.check_invariants().err()
     }
 
     pub fn cut_power(&mut self) {

@@ -5,8 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap, hash::BuildHasher, rc::Rc};
 use lockside::script::Script;
 use mlua::prelude::*;
 
+/// Is given each module's name and text.
+pub type Edit<'a> = &'a dyn Fn(&str, &str) -> String;
+
 /// A Redis hash. Its order is that of the fields' hashes, which serve as HSCAN's cursors.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Hash(BTreeMap<u64, (Vec<u8>, Vec<u8>)>);
 
 fn position(field: &[u8]) -> u64 {
@@ -18,13 +21,17 @@ impl Hash {
         self.0.values()
     }
 
-    pub fn remove(&mut self, field: &[u8]) {
+    pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
+        self.0.get(&position(field)).map(|(_, value)| &value[..])
+    }
+
+    fn remove(&mut self, field: &[u8]) {
         self.0.remove(&position(field));
     }
 }
 
 /// What one script call can see and do.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Call {
     pub hash: Hash,
     pub time_us: u64,
@@ -33,6 +40,13 @@ pub struct Call {
     /// Redis is out of memory, and nothing has been written yet.
     pub refuses_writes: bool,
     pub published: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub keys: &'a [Vec<u8>],
+    pub arguments: &'a [Vec<u8>],
+    pub is_full: bool,
 }
 
 /// A Function as one node has it loaded.
@@ -48,6 +62,9 @@ pub struct Library {
 pub struct Interpreter {
     lua: Lua,
     define: LuaFunction,
+    /// The same script without its shortcuts and its cache.
+    by_the_rules: LuaFunction,
+    pub script: Script,
     loaded: RefCell<BTreeMap<(usize, u8), (u64, LuaFunction)>>,
     call: Rc<RefCell<Call>>,
 }
@@ -60,11 +77,22 @@ fn text(value: &LuaValue) -> LuaResult<Vec<u8>> {
     }
 }
 
-/// The patterns that the script uses: a set or a literal text, and then a star.
+/// The patterns that the script uses: a literal text, and then a star.
 fn matches(pattern: &[u8], field: &[u8]) -> bool {
-    match pattern.strip_suffix(b"*").expect("a pattern ends in a star") {
-        [b'[', set @ .., b']'] => field.first().is_some_and(|first| set.contains(first)),
-        prefix => field.starts_with(prefix),
+    pattern.strip_suffix(b"*").is_some_and(|prefix| field.starts_with(prefix))
+}
+
+pub fn replace_once(source: &str, old: &str, new: &str) -> String {
+    assert_eq!(source.matches(old).count(), 1, "`{old}` is no longer written like that");
+    source.replace(old, new)
+}
+
+/// Takes the shortcuts and the cache out of the script.
+pub fn without_shortcuts(module: &str, source: &str) -> String {
+    match module {
+        "ops/batch" => replace_once(source, "Shortcuts.apply(call)", "false"),
+        "base/cache" => replace_once(source, "shelf_for(shelf_name)[label] = entry", ""),
+        _ => source.into(),
     }
 }
 
@@ -176,7 +204,11 @@ fn unpack(lua: &Lua, (format, bytes, at): (LuaString, LuaString, Option<usize>))
 }
 
 impl Interpreter {
-    pub fn new(script: &Script) -> Self {
+    pub fn new() -> Self {
+        Self::edited(&|_, source| source.into())
+    }
+
+    pub fn edited(edit: Edit) -> Self {
         let (lua, call) = (Lua::new(), Rc::<RefCell<Call>>::default());
         let shared = call.clone();
         let redis = lua
@@ -200,9 +232,13 @@ impl Interpreter {
         // As in Redis, there are no other globals.
         let guard = "local function no(_, name) error('no global ' .. name, 2) end setmetatable(_G, { __index = no, __newindex = no })";
         lua.load(guard).exec().unwrap();
-        let (definitions, _) = script.usual.source.rsplit_once("()(KEYS").unwrap();
-        let define = lua.load(definitions).set_name("=user_script").eval().unwrap();
-        Self { define, loaded: RefCell::default(), lua, call }
+        let load = |script: &Script| {
+            let (definitions, _) = script.usual.source.rsplit_once("()(KEYS").unwrap();
+            lua.load(definitions).set_name("=user_script").eval::<LuaFunction>().unwrap()
+        };
+        let script = Script::assemble("main", edit);
+        let plain = Script::assemble("main", |module, source| without_shortcuts(module, &edit(module, source)));
+        Self { define: load(&script), by_the_rules: load(&plain).call(()).unwrap(), script, loaded: RefCell::default(), lua, call }
     }
 
     pub fn unload_all(&self) {
@@ -221,20 +257,20 @@ impl Interpreter {
         kept.1.clone()
     }
 
-    pub fn run(
-        &self,
-        library: Option<Library>,
-        call: &mut Call,
-        keys: &[Vec<u8>],
-        arguments: &[Vec<u8>],
-        is_full: bool,
-    ) -> Result<Vec<u8>, String> {
+    pub fn run(&self, library: Option<Library>, call: &mut Call, request: Request) -> Result<Vec<u8>, String> {
+        self.run_function(&self.entry(library), call, request)
+    }
+
+    pub fn run_by_the_rules(&self, call: &mut Call, request: Request) -> Result<Vec<u8>, String> {
+        self.run_function(&self.by_the_rules, call, request)
+    }
+
+    fn run_function(&self, function: &LuaFunction, call: &mut Call, request: Request) -> Result<Vec<u8>, String> {
         let list = |texts: &[Vec<u8>]| {
-            self.lua.create_sequence_from(texts.iter().map(|text| self.lua.create_string(text).unwrap()))
+            self.lua.create_sequence_from(texts.iter().map(|text| self.lua.create_string(text).unwrap())).unwrap()
         };
         std::mem::swap(call, &mut self.call.borrow_mut());
-        let reply =
-            self.entry(library).call::<LuaString>((list(keys).unwrap(), list(arguments).unwrap(), is_full));
+        let reply = function.call::<LuaString>((list(request.keys), list(request.arguments), request.is_full));
         std::mem::swap(call, &mut self.call.borrow_mut());
         reply.map(|reply| reply.as_bytes().to_vec()).map_err(|error| error.to_string())
     }

@@ -27,7 +27,10 @@ pub struct Link {
     pub holds_replies: bool,
     pub duplicates: bool,
     pub drops_notes: bool,
+    pub note_delay_us: u64,
     pub most_delay_us: u64,
+    /// Replies to script calls are lost, and polls get through.
+    pub is_deaf: bool,
     /// Rises when its connections are cut.
     pub incarnation: u64,
 }
@@ -60,10 +63,14 @@ pub struct Network {
     pub links: Vec<Link>,
     /// For each host, the release whose Function it calls, or `None` for EVAL.
     pub releases: Vec<Option<u8>>,
+    /// For each host whose resolver is behind, the node to which it still leads the endpoint's name.
+    pub cached: Vec<Option<usize>>,
+    /// Whether the endpoint moves by its name, and not behind one address.
+    pub moves_by_name: bool,
+    /// For each host, whether it cannot reach the data nodes, although it can reach the Sentinels.
+    pub is_kept_from_data: Vec<bool>,
     pub output: Output,
     pub now_us: u64,
-    /// A broken rule: a Sentinel or node that is out of reach is answered for by one that is not.
-    pub believes_minorities: bool,
     pub panics: bool,
     random: StdRng,
     /// By when they are due, and in order of sending.
@@ -79,9 +86,11 @@ impl Network {
             deployment,
             links: vec![Link::default(); hosts],
             releases: vec![Some(0); hosts],
+            cached: vec![None; hosts],
+            moves_by_name: false,
+            is_kept_from_data: vec![false; hosts],
             output: Output::default(),
             now_us: 0,
-            believes_minorities: false,
             panics: false,
             random,
             under_way: BTreeMap::new(),
@@ -103,12 +112,19 @@ impl Network {
 
     /// Call it after any change to links or nodes.
     pub fn reconsider(&mut self) {
+        self.deployment.update_pings(self.now_us, &mut self.random);
         for (ends, message) in std::mem::take(&mut self.held) {
             self.send(ends, message, 0);
         }
         let subscribers = std::mem::take(&mut self.subscribers);
         self.subscribers =
             subscribers.into_iter().filter(|it| self.is_open(it.ends) && !it.messages.is_closed()).collect();
+    }
+
+    fn node_behind(&self, host: usize, address: &Address) -> usize {
+        let Address::Tcp(name, _) = address else { panic!("{address} is not simulated") };
+        let endpoint = self.cached[host].unwrap_or(self.deployment.layout.owners[0]);
+        name.strip_prefix('n').map_or(endpoint, |number| number.parse().unwrap())
     }
 
     fn is_open(&self, ends: Ends) -> bool {
@@ -124,6 +140,8 @@ impl Network {
         while let Some(entry) = self.under_way.first_entry().filter(|entry| entry.key().0 <= self.now_us) {
             let (ends, message) = entry.remove();
             let (link, node) = (&self.links[ends.host], &self.deployment.nodes[ends.node]);
+            let is_cut_off = link.side != node.side
+                || self.is_kept_from_data[ends.host] && ends.node < self.deployment.data_nodes();
             let is_held = match message {
                 Message::Request(..) => link.holds_requests || node.is_frozen,
                 _ => link.holds_replies,
@@ -135,7 +153,7 @@ impl Network {
             };
             match message {
                 _ if is_lost => has_delivered = true,
-                message if is_held || link.side != node.side => self.held.push((ends, message)),
+                message if is_held || is_cut_off => self.held.push((ends, message)),
                 Message::Request(commands, reply_to) => self.execute(ends, commands, reply_to, lua),
                 Message::Reply(values, reply_to) => {
                     has_delivered |= reply_to.is_some_and(|to| to.send(values).is_ok())
@@ -149,6 +167,8 @@ impl Network {
     fn execute(&mut self, ends: Ends, commands: Vec<Vec<Vec<u8>>>, reply_to: ReplyTo, lua: &Interpreter) {
         let caller = Caller { lua, release: self.releases[ends.host], now_us: self.now_us };
         let values = self.deployment.execute(ends.node, &commands, caller, &mut self.output);
+        let is_unheard = self.links[ends.host].is_deaf && commands.first().is_some_and(|words| words.len() > 4);
+        let reply_to = reply_to.filter(|_| !is_unheard);
         if reply_to.is_some() && self.links[ends.host].duplicates {
             let extra_us = self.random.random_range(0..4_000_000) >> self.random.random_range(0..12);
             self.send(ends, Message::Request(commands, None), extra_us);
@@ -164,7 +184,7 @@ impl Network {
             };
             let hearers: Vec<_> =
                 self.subscribers.iter().filter(hears).map(|it| (it.ends, it.messages.clone())).collect();
-            hearers.into_iter().for_each(|(ends, to)| self.send(ends, Message::Note(note.clone(), to), 0));
+            hearers.into_iter().for_each(|(ends, to)| self.send(ends, Message::Note(note.clone(), to), self.links[ends.host].note_delay_us));
         }
     }
 }
@@ -180,12 +200,10 @@ struct Open(Socket, Ends);
 
 impl Socket {
     async fn dial(&self, address: &Address) -> RedisResult<Open> {
-        let Address::Tcp(name, _) = address else { panic!("{address} is not simulated") };
         let ends = {
             let network = self.network.lock();
             let (deployment, host_incarnation) = (&network.deployment, network.links[self.host].incarnation);
-            let node =
-                name.strip_prefix('n').map_or(deployment.layout.owners[0], |number| number.parse().unwrap());
+            let node = network.node_behind(self.host, address);
             Ends {
                 host: self.host,
                 host_incarnation,
@@ -194,7 +212,10 @@ impl Socket {
             }
         };
         let open = Open(self.clone(), ends);
-        open.send(&Pipeline::new()).await.map_err(|_| Error::from(ErrorKind::ConnectionRefused))?;
+        open.send(&Pipeline::new()).await.map_err(|error| {
+            let is_listening = self.network.lock().deployment.nodes[ends.node].is_up;
+            if is_listening { error } else { Error::from(ErrorKind::ConnectionRefused).into() }
+        })?;
         Ok(open)
     }
 }
@@ -202,6 +223,16 @@ impl Socket {
 impl Transport for Socket {
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
         Box::pin(async { Ok(Arc::new(self.dial(address).await?) as _) })
+    }
+
+    fn connect_as_nobody<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
+        self.connect(address)
+    }
+
+    fn resolve<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<String>> {
+        let network = self.network.lock();
+        let node = network.moves_by_name.then(|| network.node_behind(self.host, address).to_string());
+        Box::pin(async { Ok(node.unwrap_or_default()) })
     }
 
     fn subscribe<'a>(
@@ -226,22 +257,7 @@ impl Connection for Open {
         let ((reply_to, reply), Self(socket, ends)) = (oneshot::channel(), self);
         let (mut network, verb) = (socket.network.lock(), commands.first().map(|words| &words[0][..]));
         assert!(!network.panics || verb != Some(b"FCALL"), "a panic on purpose");
-        let is_cut_off = network.links[ends.host].side != network.deployment.nodes[ends.node].side;
-        if network.believes_minorities && is_cut_off && verb == Some(b"SENTINEL") {
-            let (side, own) =
-                (network.links[ends.host].side, network.deployment.nodes[ends.node].layout.clone());
-            let near = network
-                .deployment
-                .nodes
-                .iter()
-                .find(|node| node.side == side)
-                .map(|node| node.layout.clone());
-            network.deployment.nodes[ends.node].layout = near.unwrap_or_else(|| own.clone());
-            let values =
-                commands.iter().map(|words| network.deployment.ask_sentinel(ends.node, &words[1])).collect();
-            network.deployment.nodes[ends.node].layout = own;
-            let _ = reply_to.send(values);
-        } else if network.is_open(*ends) {
+        if network.is_open(*ends) {
             network.send(*ends, Message::Request(commands, Some(reply_to)), 0);
         }
         Box::pin(async { Ok(reply.await.map_err(|_| Error::from(ErrorKind::ConnectionReset))?) })

@@ -1,104 +1,184 @@
-//! Rules that can be broken on purpose, to show that the simulator would notice.
+//! Rules that are broken on purpose, to show that the simulator would notice.
+//!
+//! The Lua is edited as it is assembled. For the Rust, a copy of the crate is built in which each of
+//! these expressions is replaced while the variable `BROKEN_RULE` has its number.
 
-use lockside::script::Script;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    FAULTS_PER_RUN,
+    deployment::Topology,
+    lua::{Interpreter, replace_once},
+    on_all_cores, run, scenes,
+    support::setting,
+    world::Plan,
+};
 
 /// What it breaks, in which file, and how.
-pub struct Sabotage(pub &'static str, &'static str, &'static str, &'static str);
+struct Sabotage(&'static str, &'static str, &'static str, &'static str);
 
-/// The first three bring back the ways in which release 0.1.0 granted a lock twice.
-pub const SABOTAGES: &[Sabotage] = &[
-    Sabotage(
-        "long callers wait for a missing server",
-        "roll_call/roll_call",
-        "then server.lost_at = Meta.began end",
-        "then end",
-    ),
-    Sabotage("a step of the clock is corrected", "main", "Epoch.correct_clock(answered)", ""),
-    Sabotage(
-        "a rollback is noticed",
-        "base/load",
-        "local function has_gone_back(answered, answered_at)",
-        "local function has_gone_back(answered, answered_at) do return end",
-    ),
-    Sabotage("a restart or failover is noticed", "base/load", "Meta.history ~= history", "false"),
-    Sabotage(
-        "the pause outlasts the grace",
-        "roll_call/epoch",
-        "Meta.began + grace + Limit.MARGIN",
-        "Meta.began + grace / 2",
-    ),
-    Sabotage("the pause awaits every server", "roll_call/roll_call", "and Meta.awaited == 0 and", "and"),
-    Sabotage(
-        "an early end needs standing",
-        "roll_call/roll_call",
-        "Meta.is_complete = has_standing",
-        "Meta.is_complete = true",
-    ),
-    Sabotage(
-        "a server announces itself first",
-        "roll_call/roll_call",
-        "if not server then Me.announced",
-        "if true then Me.announced",
-    ),
-    Sabotage(
-        "lost leases are written back",
-        "ops/restore",
-        "if not (holder or Gate.expects_leases()) then",
-        "if not holder then",
-    ),
-    Sabotage("a gone server stays on the roster", "ops/roster", "dismiss.is_clear and not", "not"),
-    Sabotage("long leases are adopted", "ops/adopt", "holder.span > adopt.grace", "false"),
-    Sabotage(
-        "the missing are carried into later epochs",
-        "roll_call/roll_call",
-        "max(1, min(lost_at + shift, Meta.began))",
-        "0",
-    ),
-    Sabotage(
-        "a lease that came through a loss does not lapse early",
-        "locks/holders",
-        "if holder.serial > Meta.last_old_token and holder.acquired >= Meta.began then",
-        "if true then",
-    ),
-    Sabotage(
-        "another server keeps a copy",
-        "ops/check",
-        "elseif check.keeper ~= 0 then",
-        "elseif false then",
-    ),
-    Sabotage("the token floor runs on", "main", "if Meta.last_token < token_floor then", "if false then"),
-    Sabotage("a shortcut passes the gate", "base/shortcuts", " or terms.ttl > longest_ttl", ""),
-    Sabotage(
-        "a repeat's grant is not undone",
-        "locks/undo",
-        "if private then return true end",
-        "do return true end",
-    ),
-    Sabotage(
-        "a late batch does nothing",
-        "main",
-        "if sequence < last or follows > last then",
-        "if false then",
-    ),
-    Sabotage("a Function's memory is checked", "base/memory", "meta.pulse == pulse", "meta.pulse"),
-    Sabotage("a semaphore has a limit", "locks/holders", "and 1 or 0) < limit", "and 1 or 0) <= limit"),
-    Sabotage(
-        "nobody overtakes the queue",
-        "locks/queue",
-        "local head = Queue.get(lock, lock.first)",
-        "local head = Queue.get(lock, lock.last)",
-    ),
+#[rustfmt::skip]
+const IN_LUA: &[Sabotage] = &[
+    Sabotage("epoch: a restart or a failover is noticed", "roster/history", "meta.history ~= history or ", ""),
+    Sabotage("pause: it outlasts the grace", "roster/epoch", "return meta.grace + Limit.MARGIN", "return meta.grace / 2"),
+    Sabotage("roll-call: every server is awaited", "roster/roll_call", " and #awaited == 0", ""),
+    Sabotage("roll-call: every copy is taken in", "roster/roll_call", "  Copies.merge(call, join)", "  if not meta.is_complete then Copies.merge(call, join) end"),
+    Sabotage("standing: an early end needs it", "roster/roll_call", "if contact.has_standing then meta.is_complete", "if true then meta.is_complete"),
+    Sabotage("sponsor: a newcomer needs one", "roster/roll_call", " and has_sponsor(call)", ""),
+    Sabotage("unseen-renewal: an old lease does not lapse early", "locks/lifetime", "elseif Lifetime.is_from_before_the_epoch(call, holder)", "elseif false"),
+    Sabotage("settled: a later copy drops a server", "roster/copies", "if was_dropped and", "if false and"),
+    Sabotage("write-back: a lost lease is taken", "ops/write_back", "if not (holder or Gate.expects_leases(call, field))", "if not holder"),
+    Sabotage("two-times: delay does not make a lease renewable", "ops/write_back", "record.expires = record.expires + least", "record.expires = record.expires + most"),
+    Sabotage("disown: a forgotten lease is over", "locks/lifetime", "if is_open and is_disowned(call, holder)", "if false"),
+    Sabotage("disown: only by its only confirmer", "locks/lifetime", "holder.epoch == call.meta.epoch or holder.confirmer == Limit.EVERYONE then return false", "not Lifetime.is_from_before_the_epoch(call, holder) then return false elseif true then return true"),
+    Sabotage("repeat: a stale lease gets a new token", "ops/acquire", "  if is_stale(call, holder) then", "  if false then"),
+    Sabotage("repeat: a lease that has run out is found", "ops/acquire", "  return lapsed", "  return nil"),
+    Sabotage("undo: a repeat's grant stays", "ops/withdraw", "if withdraw.is_final or", "if true or"),
+    Sabotage("rollback: it is noticed", "roster/history", "meta.epoch == sender.epoch and has_gone_back(call)", "false"),
+    Sabotage("rollback: an offer leaves a trace", "roster/history", " or header.offer > contact.offer", ""),
+    Sabotage("clock-step: a step forward is taken out", "base/clock", "if call.header.saw_step then", "if false then"),
+    Sabotage("token-floor: it runs on", "main", "if meta.last_token < header.token_floor", "if false"),
+    Sabotage("late-batch: it does nothing", "main", "if is_out_of_order(call)", "if false"),
+    Sabotage("deaf-server: its batches do nothing", "main", " or not call.header.has_had_reply", ""),
+    Sabotage("gap: it holds up leases", "locks/lifetime", "after_gap(call, holder, ends), holder.hold_until", "ends, holder.hold_until"),
+    Sabotage("gap: it holds up the pause", "roster/roll_call", "local last_word = meta.gap_contact", "local last_word = 0"),
+    Sabotage("gap: it holds up a silence", "roster/upkeep", "math.max(heard, call.meta.gap_contact)", "heard"),
+    Sabotage("gap: none follows an orderly stop", "roster/roll_call", "meta.stage == Stage.OPEN and Roster.is_deserted(call)", "false"),
+    Sabotage("stopping: it keeps others out", "ops/stop", "holder.in_the_way_until = math.max(holder.in_the_way_until, ends)", ""),
+    Sabotage("claim: it keeps callers out", "roster/claims", "if call.earliest >= call.meta.claims_until then", "if true then"),
+    Sabotage("claim: it holds up only its own locks", "roster/claims", " and covers(obstacle, field)", ""),
+    Sabotage("claim: all servers see it first", "roster/roll_call", "(Upkeep.seen_by_all(call, me))", "meta.roster_version"),
+    Sabotage("claim: a gone server's counts after a loss", "roster/epoch", "if call.meta.has_lost_data then member.state", "if false then member.state"),
+    Sabotage("adoption: the leases are taken over", "ops/adopt", "if not (confirmer and confirmer.state == State.LIVE)", "if false"),
+    Sabotage("mark: it shuts the old primary", "roster/history", "call.now + MARK_LASTS", "0"),
+    Sabotage("mark: without one, the pause is longer", "roster/epoch", "meta.contact + RESOLVER_LAG", "meta.contact"),
+    Sabotage("mark: without one, nothing is renewed", "ops/extend", "if not Gate.may_renew(call)", "if false"),
+    Sabotage("one-authority: another kind of URL is refused", "roster/history", "if is_taken_by_others(call)", "if false"),
+    Sabotage("exclusion: a semaphore has a limit", "locks/admission", "+ extra < limit", "+ extra <= limit"),
+    Sabotage("exclusion: a min_hold outlasts the release", "locks/lifetime", "Mark.RELEASED then return holder.hold_until", "Mark.RELEASED then return 0"),
+    Sabotage("nobody overtakes the queue", "locks/turns", "local key = lock.first", "local key = lock.last"),
+    Sabotage("a shortcut agrees with its rule", "ops/shortcuts", "and hold_until == 0 and", "and"),
+    Sabotage("the cache is checked", "base/cache", "entry and entry.bytes == bytes", "entry and entry.bytes"),
+];
+
+#[rustfmt::skip]
+const IN_RUST: &[Sabotage] = &[
+    Sabotage("vouch: it runs out", "redis/view", "now < self.vouched_at + VOUCH", "true"),
+    Sabotage("blackout: a deaf voter vouches for nothing", "redis/sentinel", "(!is_deaf).then_some((named, config_epoch))", "Some((named, config_epoch))"),
+    Sabotage("blackout: it takes a majority", "redis/blackout", "electorate / 2", "0"),
+    Sabotage("blackout: it takes one ping throughout", "redis/blackout", "is_same_ping.then_some(before.known_since)", "Some(before.known_since)"),
+    Sabotage("blackout: it takes standing", "shard/membership", "blackout.began < standing.at + grace", "true"),
+    Sabotage("blackout: the voters' clocks agree", "shard/membership", "blackout.clocks_agree_since <= standing.vouched_at", "true"),
+    Sabotage("blackout: it keeps standing", "shard/membership", "standing.at.max(blackout.until)", "standing.at"),
+    Sabotage("two-times: the ledger has both ends", "shard/ledger/entry", "self.seen.time.latest(now)", "self.seen.time.earliest(now)"),
+    Sabotage("write-back: every lease is lined up", "shard/ledger/write_backs", "!entry.is_gone", "entry.is_in_journal"),
+    Sabotage("disown: the ledger keeps a min_hold", "shard/ledger/mod", "entry.record.hold_until <= entry.seen.time.earliest(now)", "true"),
+    Sabotage("journal: a long lease is written", "shard/ledger/mod", "has_changed || is_long", "false"),
+    Sabotage("journal: its caller waits for that", "lock/acquire", "lease.deadline_unless_written.is_some()", "false"),
+    Sabotage("journal: a successor answers for it", "shard/journal/inheritance", "has_promise.then(|| until(promised_until, at_least(age)))", "{ self.leases.clear(); return Some(()); }"),
+    Sabotage("claim: it must be seen", "shard/claims/announcer", "version <= self.announced", "true"),
+    Sabotage("offer: it counts only in its epoch", "shard/notes", "note.epoch == self.membership.epoch()\n", "true"),
+    Sabotage("kept-release: it is kept", "shard/outbox", "self.kept.len() < QUEUED_RENEWALS", "false"),
 ];
 
 impl Sabotage {
-    pub fn script(&self) -> Script {
-        let Self(rule, file, old, new) = self;
-        Script::assemble(|name, source| match name == format!("lua/{file}.lua") {
-            true => {
-                assert_eq!(source.matches(old).count(), 1, "\"{rule}\" is no longer written like that");
-                source.replace(old, new)
-            }
-            false => source.into(),
-        })
+    fn interpreter(&self) -> Interpreter {
+        let Self(_, file, old, new) = self;
+        Interpreter::edited(&|module, source| if module == *file { replace_once(source, old, new) } else { source.into() })
     }
+
+    fn edit_rust(&self, root: &Path, number: usize) -> (PathBuf, String) {
+        let Self(_, file, old, new) = self;
+        let path = root.join(format!("src/{file}.rs"));
+        let switch = format!("(if crate::is_broken({number}) {{ {new} }} else {{ {old} }})");
+        let source = replace_once(&fs::read_to_string(&path).unwrap(), old, &switch);
+        (path, source)
+    }
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The first scene or seed that fails, and by which promise.
+fn first_failure(lua: &Interpreter) -> Option<String> {
+    let by_scene = scenes::all().find_map(|scene| Some(format!("`{}` | {:?}", scene.name, scene.run(lua).violations.first()?.rule)));
+    let mut seeds = (0..setting("SEEDS", 400)).filter(|seed| Plan::new(*seed).topology != Topology::Cluster);
+    let by_seed = |seed| Some(format!("seed {seed} | {:?}", run(lua, seed, FAULTS_PER_RUN).violations.first()?.rule));
+    by_scene.or_else(|| seeds.find_map(by_seed))
+}
+
+#[test]
+fn each_sabotage_still_applies() {
+    let whole = Interpreter::new().script.library;
+    IN_LUA.iter().for_each(|sabotage| assert_ne!(sabotage.interpreter().script.library, whole, "{}", sabotage.0));
+    IN_RUST.iter().for_each(|sabotage| assert!(sabotage.edit_rust(root(), 0).1.contains("is_broken")));
+}
+
+#[test]
+#[ignore = "`every_broken_rule_is_caught` runs it, in its copy of the crate"]
+fn say_the_first_failure() {
+    println!("\ncaught by {}", first_failure(&Interpreter::new()).expect("nothing fails"));
+}
+
+/// Returns the simulator of that copy. Another version keeps its build apart from the real one's.
+fn build_with_switches() -> PathBuf {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    let copy = target.join("sabotage");
+    let _ = fs::remove_dir_all(&copy);
+    fs::create_dir_all(copy.join("clients")).unwrap();
+    let copied = "cp -R Cargo.toml Cargo.lock build.rs benches docs lua proto src tests \"$0\" && cp -R clients/rust \"$0/clients\"";
+    assert!(Command::new("sh").args(["-c", copied]).arg(&copy).current_dir(root()).status().unwrap().success());
+    for (number, sabotage) in IN_RUST.iter().enumerate() {
+        let (path, source) = sabotage.edit_rust(&copy, number);
+        fs::write(path, source).unwrap();
+    }
+    let edit = |file: &str, change: &dyn Fn(String) -> String| {
+        fs::write(copy.join(file), change(fs::read_to_string(copy.join(file)).unwrap())).unwrap()
+    };
+    edit("Cargo.toml", &|text| text.replacen(env!("CARGO_PKG_VERSION"), "0.0.0", 1));
+    edit("src/lib.rs", &|text| {
+        text + "fn is_broken(number: usize) -> bool {
+            static RULE: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+            number == *RULE.get_or_init(|| std::env::var(\"BROKEN_RULE\").unwrap().parse().unwrap())
+        }"
+    });
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["test", "--offline", "--release", "--test", "sim", "--no-run", "--target-dir"]).arg(target);
+    let log = String::from_utf8(build.current_dir(&copy).output().unwrap().stderr).unwrap();
+    let executable = log.lines().last().and_then(|line| line.rsplit_once('(')).filter(|(start, _)| start.contains("Executable"));
+    copy.join(executable.unwrap_or_else(|| panic!("{log}")).1.trim_end_matches(')'))
+}
+
+#[test]
+#[ignore = "`make sim` runs it"]
+fn every_broken_rule_is_caught() {
+    let only = std::env::var("RULE").unwrap_or_default();
+    let simulator = std::sync::LazyLock::new(build_with_switches);
+    let in_rust = |number: usize| {
+        let mut command = Command::new(&*simulator);
+        command.args(["--ignored", "--nocapture", "say_the_first_failure"]).env("BROKEN_RULE", number.to_string());
+        let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        output.lines().find_map(|line| Some(line.strip_prefix("caught by ")?.to_owned()))
+    };
+    let (next, missed) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    println!("\n| broken rule | in | caught by | as |\n|---|---|---|---|");
+    on_all_cores(|| {
+        let number = next.fetch_add(1, Relaxed);
+        let Some(sabotage) = IN_LUA.iter().chain(IN_RUST).nth(number) else { return false };
+        if sabotage.0.contains(&only) {
+            let failure = number.checked_sub(IN_LUA.len()).map_or_else(|| first_failure(&sabotage.interpreter()), in_rust);
+            println!("| {} | {} | {} |", sabotage.0, sabotage.1, failure.as_deref().unwrap_or("nothing | "));
+            missed.lock().extend(failure.is_none().then_some(sabotage.0));
+        }
+        true
+    });
+    assert_eq!(*missed.lock(), [""; 0]);
 }

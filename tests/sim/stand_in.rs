@@ -1,41 +1,36 @@
 //! Checks the simulator's Redis against a real one, with the script calls of seeded runs. The real
 //! one runs them by EVAL and without shortcuts, so this also shows that neither those nor a
-//! Function's memory change any outcome.
+//! Function's cache change any outcome.
 
 use std::collections::BTreeMap;
 
-use lockside::script::{SCRIPT, Script};
+use lockside::script::Script;
 
 use crate::{
-    lua::{Call, Interpreter, Library},
+    lua::{Call, Interpreter, Library, Request, replace_once, without_shortcuts},
     story,
     support::Redis,
     world::{Plan, World},
 };
 
-/// Both scan in one sorted step. The real one gets the time and the history from further keys.
-fn script(is_real: bool) -> Script {
-    let edits = [
-        ("call('INFO', 'replication')", "'role:master master_replid:' .. KEYS[4]"),
-        ("Gate.set() and Shortcuts", "Gate.set() and false"),
-        ("call('TIME')", "{ KEYS[2], KEYS[3] }"),
-        ("'COUNT', count)", "'COUNT', 100000)"),
-        (
-            "return step[1], fields",
-            "table.sort(fields, function(a, b) return position(a) < position(b) end) return step[1], fields",
-        ),
-        (
-            "local key, changes",
-            "local function position(f) local n = 0 for i = 1, #f do n = (n * 257 + byte(f, i)) % 2 ^ 44 end return n end local key, changes",
-        ),
-    ];
-    edits.iter().for_each(|(old, _)| assert!(SCRIPT.library.contains(old), "{old} is no longer there"));
-    Script::assemble(|_, source| {
-        edits
-            .iter()
-            .skip(if is_real { 0 } else { 3 })
-            .fold(source.into(), |source: String, (old, new)| source.replace(old, new))
-    })
+/// Both scan in one sorted step.
+fn sorted(module: &str, source: &str) -> String {
+    if module != "base/fields" {
+        return source.into();
+    }
+    let sort = "local function position(f) local n = 0 for i = 1, #f do n = (n * 257 + f:byte(i)) % 2 ^ 44 end return n end
+        table.sort(fields, function(a, b) return position(a) < position(b) end) return step[1], fields";
+    replace_once(&replace_once(source, "'COUNT', count)", "'COUNT', 100000)"), "return step[1], fields", sort)
+}
+
+/// The real one gets the time and the history from further keys.
+fn for_real(module: &str, source: &str) -> String {
+    let source = without_shortcuts(module, &sorted(module, source));
+    match module {
+        "base/clock" => replace_once(&source, "redis.call('TIME')", "{ KEYS[2], KEYS[3] }"),
+        "roster/history" => replace_once(&source, "redis.call('INFO', 'replication')", "'role:master master_replid:' .. KEYS[4]"),
+        _ => source,
+    }
 }
 
 #[tokio::test]
@@ -43,13 +38,13 @@ async fn a_real_redis_gives_the_same_replies() {
     let redis = Redis::start(&[]).await;
     let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
     let sha: String =
-        redis::cmd("SCRIPT").arg("LOAD").arg(&script(true).usual.source).query(&mut connection).unwrap();
-    let stand_in = Interpreter::new(&script(false));
+        redis::cmd("SCRIPT").arg("LOAD").arg(&Script::assemble("main", for_real).usual.source).query(&mut connection).unwrap();
+    let stand_in = Interpreter::edited(&sorted);
     for seed in [0, 2, 4] {
         let record = move || {
             let world = World::new(Plan::new(seed));
             world.network().output.recorded = Some(Vec::new());
-            world.run(&Interpreter::new(&SCRIPT), story::tell(world.clone(), 20));
+            world.run(&Interpreter::new(), story::tell(world.clone(), 20));
             world.network().output.recorded.take().unwrap()
         };
         let (calls, mut call) = (std::thread::spawn(record).join().unwrap(), Call::default());
@@ -72,13 +67,10 @@ async fn a_real_redis_gives_the_same_replies() {
                 .query(&mut connection)
                 .unwrap();
             assert_eq!(
-                stand_in.run(Some(library), &mut call, &keys, &recorded.arguments, false).unwrap(),
+                stand_in.run(Some(library), &mut call, Request { keys: &keys, arguments: &recorded.arguments, is_full: false }).unwrap(),
                 real
             );
         }
-        // A probe without its shortcut writes this too, with clocks that the Pulse overrides.
-        call.hash.remove(b"epoch");
-        redis::cmd("HDEL").arg("shard").arg("epoch").exec(&mut connection).unwrap();
         let real: BTreeMap<Vec<u8>, Vec<u8>> =
             redis::cmd("HGETALL").arg("shard").query(&mut connection).unwrap();
         assert_eq!(call.hash.fields().cloned().collect::<BTreeMap<_, _>>(), real);

@@ -17,9 +17,8 @@ pub async fn tell(world: Rc<World>, faults: u64) {
     let injector = Faults::new(&world, &signals);
     world.spawn(injector.clone().replicate());
     (0..world.plan.hosts).for_each(|host| world.start_server(host));
-    injector.play_a_scene().await;
     // Two locks get clients enough to contend.
-    for lock in [2..5, 0..LOCKS.len()].map(|range| LOCKS[world.pick(range)]) {
+    for lock in [2..6, 0..LOCKS.len()].map(|range| LOCKS[world.pick(range)]) {
         for number in 0..if lock.contains("permits") { 4 } else { 3 } {
             world.spawn(
                 Client {
@@ -44,14 +43,14 @@ pub async fn tell(world: Rc<World>, faults: u64) {
 
 impl World {
     /// `None` if it is not so.
-    fn demand(&self, is_so: bool, rule: Rule, detail: impl FnOnce() -> String) -> Option<()> {
+    pub fn demand(&self, is_so: bool, rule: Rule, detail: impl FnOnce() -> String) -> Option<()> {
         if !is_so {
             self.history.borrow_mut().violate(rule, self.now(), detail());
         }
         is_so.then_some(())
     }
 
-    async fn must_grant(
+    pub async fn must_grant(
         &self,
         host: usize,
         lock: &str,
@@ -78,7 +77,8 @@ async fn aftermath(world: &World) -> Option<()> {
     served_in_order(world).await?;
     cancelled_calls_leave_nothing(world).await?;
     late_duplicates_take_nothing(world).await?;
-    world.sleep(pause + 2 * SECOND).await;
+    // A server that died with claims stays on the roster until they have been adopted.
+    world.sleep(pause + 5 * SECOND).await;
     no_litter(world)?;
 
     let held = world.must_grant(0, "kept", longest, SECOND, Rule::Progress).await?;
@@ -154,8 +154,8 @@ fn no_litter(world: &World) -> Option<()> {
                 data.values().next()
             }
         });
-        // Each shard has its own two records, the roster, and a field for each server.
-        let untidy = hashes.filter(|hash| hash.fields().count() != 3 + world.plan.hosts);
+        // Each shard has its own record, the roster, and two fields for each server.
+        let untidy = hashes.filter(|hash| hash.fields().count() != 2 + 2 * world.plan.hosts);
         untidy.flat_map(|hash| hash.fields().map(|(field, _)| field.escape_ascii().to_string())).collect()
     };
     world.demand(left.is_empty(), Rule::NoLitter, || format!("Redis still has {left:?}"))?;

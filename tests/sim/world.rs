@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     deployment::{Deployment, Topology},
-    history::History,
+    history::{History, Rule},
     host::{Host, Stillness},
     lua::Interpreter,
     network::{Network, Socket},
@@ -64,12 +64,23 @@ impl Plan {
             seed,
             topology,
             hosts: [1, 2, 2, 2, 3, 3, 4][random.random_range(0..7)],
+            // Only a lease of several seconds outlasts the proof of a blackout.
             grace: SECOND
-                * if topology == Topology::Cluster { 4 } else { [1, 2, 4][random.random_range(0..3)] },
+                * match topology {
+                    Topology::Endpoint => [1, 2, 4][random.random_range(0..3)],
+                    Topology::Sentinel => [1, 2, 4, 8][random.random_range(0..4)],
+                    Topology::Cluster => [4, 8][random.random_range(0..2)],
+                },
             has_witness: random.random_ratio(2, 3),
             sentinels: if topology == Topology::Sentinel { [3, 3, 5][random.random_range(0..3)] } else { 0 },
             lists_all_sentinels: random.random_ratio(1, 2),
         }
+    }
+
+    /// For a scene: the default grace, and nothing left to chance but the clocks' rates and the order of events.
+    pub fn staged(topology: Topology, hosts: usize) -> Self {
+        let sentinels = if topology == Topology::Sentinel { 3 } else { 0 };
+        Self { seed: 0, topology, hosts, grace: 10 * SECOND, has_witness: true, sentinels, lists_all_sentinels: true }
     }
 
     pub fn full_pause(&self) -> u64 {
@@ -95,7 +106,8 @@ impl World {
     pub fn new(plan: Plan) -> Rc<Self> {
         let mut random = StdRng::seed_from_u64(!plan.seed);
         let (groups, replicas) = match plan.topology {
-            Topology::Cluster => [(3, 1), (3, 1), (2, 1), (1, 2)][random.random_range(0..4)],
+            Topology::Cluster if plan.seed == 0 => (3, 1),
+            Topology::Cluster => [(3, 1), (3, 1), (2, 1), (1, 2), (1, 1)][random.random_range(0..5)],
             _ => (1, 1),
         };
         let mut deployment = Deployment::new(plan.topology, groups, replicas, plan.sentinels);
@@ -126,6 +138,7 @@ impl World {
         };
         let hosts = (0..plan.hosts).map(host).collect();
         let mut network = Network::new(deployment, plan.hosts, StdRng::from_rng(&mut random));
+        network.moves_by_name = plan.seed.is_multiple_of(4);
         // In some runs one server may not use Functions, or is of another release.
         network.releases[plan.hosts - 1] = [Some(0), Some(0), Some(0), Some(1), None][plan.seed as usize % 5];
         Rc::new(Self {
@@ -246,6 +259,10 @@ impl World {
 
             self.hosts.borrow_mut().iter_mut().for_each(|host| host.run_for(Duration::from_micros(step)));
             self.now.set(now + step);
+            let broken = self.hosts.borrow().iter().filter(|_| is_busy).find_map(Host::broken_invariant);
+            if let Some(broken) = broken {
+                self.history.borrow_mut().violate(Rule::Invariant, self.now(), broken.into());
+            }
             while let Some(timer) =
                 self.timers.borrow_mut().first_entry().filter(|timer| timer.key().0 <= self.now())
             {
@@ -254,5 +271,8 @@ impl World {
         }
         self.spawned.take();
         self.hosts.take();
+        for (rule, at, detail) in std::mem::take(&mut self.network().output.violations) {
+            self.history.borrow_mut().violate(rule, at, detail);
+        }
     }
 }

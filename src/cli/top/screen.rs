@@ -15,7 +15,7 @@ use crate::{
     Error,
     cli::{
         output::{lock_text, printable, span},
-        status::{SERVER_COLUMNS, pause_in_short, server_row, shards_in_short},
+        status::{SERVER_COLUMNS, server_row, shards_in_short},
     },
     proto::{ActivityInterval, LockState, ServerState},
 };
@@ -79,7 +79,7 @@ impl Screen {
             .failure
             .iter()
             .map(ToString::to_string)
-            .chain(pause_in_short(status))
+            .chain(self.snapshot.warning())
             .chain(status.troubles.clone());
         let mut lines = vec![Line::from(printable(&format!(
             "lockside top: {}, namespace {}, shards {}. Arrows and tab choose a lock, q quits",

@@ -6,8 +6,8 @@ use crate::{
     Client, Error,
     cli::{
         connect::answer,
-        output::{rough, span, table},
-        status::{SERVER_COLUMNS, get_status, server_row},
+        output::{printable, rough, span, table},
+        status::{SERVER_COLUMNS, get_status, pause_in_short, server_row, shards_in_short},
     },
     proto::{
         GetActivityRequest, GetActivityResponse, GetStatusResponse, admin_service_client::AdminServiceClient,
@@ -71,11 +71,24 @@ impl Snapshot {
         ]
     }
 
+    /// Why the lists may not be true.
+    pub fn warning(&self) -> Option<String> {
+        match self.status.down_shards + self.status.blackout_shards {
+            0 => pause_in_short(&self.status),
+            _ => Some(format!(
+                "Redis cannot be reached, so this is what one server last knew. Shards: {}",
+                shards_in_short(&self.status)
+            )),
+        }
+    }
+
     pub fn text(&self) -> String {
         let lists = self
             .lists()
             .map(|list| format!("{}\n{}\n\n", list.title, table(list.header, list.rows.into_iter())));
-        lists.concat()
+        let warning = self.warning().map(|warning| format!("{}\n\n", printable(&warning)));
+        warning.unwrap_or_default()
+            + &lists.concat()
             + &table(
                 SERVER_COLUMNS,
                 self.status.servers.iter().map(|server| server_row(&self.status, server)),

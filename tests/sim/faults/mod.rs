@@ -1,7 +1,7 @@
 //! The faults. Each heals by itself after a while, and several are at work at once.
 
+mod bounds;
 mod redis;
-mod scenes;
 mod servers;
 
 use std::{cell::Cell, rc::Rc};
@@ -9,11 +9,13 @@ use std::{cell::Cell, rc::Rc};
 use lockside::{model::ServerId, store::ServerState};
 
 use self::{
-    redis::{REDIS_FAULTS, RedisFault},
-    servers::{LIGHT, SERVER_FAULTS, ServerFault},
+    redis::REDIS_FAULTS,
+    servers::{LIGHT, SERVER_FAULTS},
 };
+pub use self::{redis::RedisFault, servers::ServerFault};
 use crate::{
     clients::Signals,
+    deployment::Topology,
     world::{MS, SECOND, WITNESS, World},
 };
 
@@ -37,10 +39,16 @@ impl Faults {
         })
     }
 
-    fn note(&self, event: String, is_fault: bool) {
+    pub fn note(&self, event: String, is_fault: bool) {
         let mut history = self.world.history.borrow_mut();
         history.faults += u64::from(is_fault);
         history.events.push((self.world.now(), event));
+    }
+
+    /// Holders take note, and the judge.
+    fn redis_is_struck(&self) {
+        self.signals.redis_last_struck.set(self.world.now());
+        self.world.history.borrow_mut().redis_faults.push(self.world.now());
     }
 
     pub async fn healed(&self) {
@@ -54,9 +62,11 @@ impl Faults {
         let world = &self.world;
         while world.history.borrow().faults < count {
             match world.pick(0..24) {
-                0 => self.rest().await,
+                0 => _ = self.strike_once_and_time_the_waits().await,
                 1 if world.plan.has_witness => self.roll_back().await,
                 2..5 if world.plan.hosts > 1 => self.hide_a_newcomer().await,
+                5 if world.plan.topology == Topology::Endpoint && world.plan.hosts > 1 => self.move_the_name().await,
+                6 | 7 if world.plan.topology != Topology::Endpoint => self.black_out().await,
                 5..14 => self.strike_after_an_answer().await,
                 _ => self.storm().await,
             }
@@ -143,7 +153,7 @@ impl Faults {
         self.next(&self.signals.last_granted, pause + 2 * SECOND).await;
     }
 
-    async fn all_grant(&self) {
+    pub async fn all_grant(&self) {
         let is_open = async |host| {
             self.world
                 .call(host, async |locks| *locks.store.ready().borrow() && locks.store.pause().is_none())
@@ -159,33 +169,57 @@ impl Faults {
         }
     }
 
-    /// Lets everything heal and notes the calm that follows, in which copies are made. Then it needs them.
-    async fn rest(self: &Rc<Self>) {
+    /// The voters lose the primary for long enough to prove it. Just as that ends, a server that may have
+    /// renewed by itself is struck.
+    async fn black_out(self: &Rc<Self>) {
+        let (world, pause) = (&self.world, self.world.plan.full_pause());
         self.healed().await;
-        self.world.sleep(2 * SECOND).await;
+        self.next(&self.signals.last_confirmed, 2 * pause).await;
+        for _ in 0..world.pick(1..=2) {
+            let length = world.pick(3 * SECOND..5 * SECOND + 2 * pause);
+            self.strike_redis_for(self.any(&[RedisFault::Deafness, RedisFault::Freeze, RedisFault::KillPrimary]), length);
+            let ends = world.now() + length - world.span(SECOND);
+            while world.now() < ends {
+                self.next(&self.signals.last_granted, ends - world.now()).await;
+            }
+            let fault = self.any(&SERVER_FAULTS[LIGHT..]);
+            self.strike_server(self.signals.last_confirmed.get().0, fault, world.pick(0..2 * pause));
+            world.sleep(world.pick(SECOND..pause)).await;
+        }
+    }
+
+    /// The endpoint moves while the old primary takes writes, and some resolvers are slow to follow.
+    async fn move_the_name(self: &Rc<Self>) {
+        let world = &self.world;
+        self.healed().await;
         self.all_grant().await;
-        // A lost note that asked for a copy is sent again after the grace.
-        self.world.sleep(self.world.plan.grace + SECOND).await;
-        let from = self.world.now();
-        // Holders take this for a fault, and so grow old.
-        self.signals.redis_last_struck.set(from);
-        self.world.sleep(2100 * MS).await;
-        self.world.history.borrow_mut().calms.push((from, self.world.now()));
-        self.strike_server(self.world.plan.hosts - 1, ServerFault::Isolate, 2 * self.world.plan.full_pause());
-        self.strike_redis(RedisFault::Flush);
-        self.next(&self.signals.last_granted, self.world.plan.full_pause() + SECOND).await;
+        // Each needs a connection to the old primary, to mark it.
+        world.sleep(2 * SECOND).await;
+        let (_, old) = self.pick_primary();
+        let quick = world.pick(0..world.plan.hosts);
+        let slow: Vec<_> = (0..world.plan.hosts).filter(|host| *host != quick && !world.one_in(3)).collect();
+        self.note(format!("the name leaves node {old}, but not yet for the servers {slow:?}"), true);
+        self.redis_is_struck();
+        let since = world.now();
+        world.change(|network| slow.iter().for_each(|host| network.cached[*host] = Some(old)));
+        self.fail_over(old, world.span(30 * SECOND)).await;
+        world.change(|network| network.cached.fill(None));
+        world.history.borrow_mut().troubles.extend(slow.iter().map(|host| (*host, since, world.now())));
+        world.sleep(2 * SECOND).await;
+        self.spread_news().await;
     }
 
     /// Only a server that has called since the snapshot can notice, so all must have.
     async fn roll_back(self: &Rc<Self>) {
         self.healed().await;
+        self.all_grant().await;
         self.world.sleep(3500 * MS).await;
         let (_, primary) = self.pick_primary();
         let snapshot = self.world.network().deployment.nodes[primary].data.clone();
         self.world.sleep(1300 * MS + self.world.span(2 * SECOND)).await;
         self.world.change(|network| network.deployment.nodes[primary].data = snapshot);
         self.note(format!("{:?} of node {primary}", RedisFault::Rollback), true);
-        self.signals.redis_last_struck.set(self.world.now());
+        self.redis_is_struck();
         self.witness_rests_until.set(self.world.now() + 3 * SECOND);
         self.world.sleep(self.world.span(SECOND)).await;
     }

@@ -27,12 +27,16 @@ pub enum RedisFault {
     Partition,
     KillOther,
     ReplaceSentinel,
+    /// A voter forgets the others and its pings, or its clock is stepped.
+    UpsetVoter,
+    /// The voters cannot hear the primary, although the servers can.
+    Deafness,
     MoveSlot,
     ClockStep,
     Rollback,
 }
 
-pub const REDIS_FAULTS: [RedisFault; 19] = {
+pub const REDIS_FAULTS: [RedisFault; 21] = {
     use RedisFault::*;
     [
         Flush,
@@ -50,6 +54,8 @@ pub const REDIS_FAULTS: [RedisFault; 19] = {
         Partition,
         KillOther,
         ReplaceSentinel,
+        UpsetVoter,
+        Deafness,
         MoveSlot,
         ClockStep,
         ClockStep,
@@ -59,7 +65,7 @@ pub const REDIS_FAULTS: [RedisFault; 19] = {
 
 impl Faults {
     /// The shard of a lock that is in use, and its primary.
-    pub(super) fn pick_primary(&self) -> (usize, usize) {
+    pub fn pick_primary(&self) -> (usize, usize) {
         let name = Name::new(LOCKS[self.world.pick(0..LOCKS.len())]).unwrap();
         let owners = &self.world.network().deployment.layout.owners;
         let shard = shard_of(&name, owners.len());
@@ -67,6 +73,11 @@ impl Faults {
     }
 
     pub(super) fn strike_redis(self: &Rc<Self>, fault: RedisFault) {
+        let most = if self.world.one_in(5) { 2 * self.world.plan.full_pause() } else { 1500 * MS };
+        self.strike_redis_for(fault, self.world.span(most));
+    }
+
+    pub fn strike_redis_for(self: &Rc<Self>, fault: RedisFault, length: u64) {
         let (plan, (shard, primary)) = (&self.world.plan, self.pick_primary());
         let witness_is_well = plan.has_witness
             && !self.is_stricken[WITNESS].get()
@@ -79,21 +90,27 @@ impl Faults {
             {
                 RedisFault::Flush
             }
+            RedisFault::Deafness if plan.topology == Topology::Endpoint => RedisFault::Freeze,
+            RedisFault::UpsetVoter if plan.sentinels == 0 => RedisFault::Evict,
             RedisFault::MoveSlot if plan.topology != Topology::Cluster => RedisFault::RestartEmpty,
             RedisFault::ClockStep if !witness_is_well => RedisFault::OldSnapshot,
             RedisFault::Rollback => RedisFault::Flush,
             fault => fault,
         };
         let (this, redis) = (self.clone(), plan.hosts);
-        self.signals.redis_last_struck.set(self.world.now());
+        self.redis_is_struck();
+        if fault == RedisFault::UpsetVoter {
+            return self.upset_a_voter();
+        }
         if let RedisFault::Flush | RedisFault::Evict | RedisFault::ClockStep = fault {
             return self.strike_at_once(fault, shard, primary);
         }
         if !self.is_stricken[redis].replace(true) {
-            self.note(format!("{fault:?} of node {primary}"), true);
+            self.note(format!("{fault:?} of node {primary} for {} ms", length / MS), true);
             self.world.spawn(async move {
-                this.disturb(fault, shard, primary).await;
+                this.disturb(fault, shard, primary, length).await;
                 this.spread_news().await;
+                this.world.history.borrow_mut().redis_faults.push(this.world.now());
                 this.is_stricken[redis].set(false);
             });
         }
@@ -125,10 +142,30 @@ impl Faults {
         });
     }
 
-    async fn disturb(&self, fault: RedisFault, shard: usize, primary: usize) {
-        let (world, most) =
-            (&self.world, if self.world.one_in(5) { 2 * self.world.plan.full_pause() } else { 1500 * MS });
-        let (length, data_nodes) = (world.span(most), world.network().deployment.data_nodes());
+    fn upset_a_voter(&self) {
+        let world = &self.world;
+        let first = world.network().deployment.data_nodes();
+        let (voter, step) = (first + world.pick(0..world.plan.sentinels), world.pick(-4_000_000..4_000_000));
+        let is_reset = world.one_in(2);
+        self.note(format!("node {voter} {}", if is_reset { "is reset" } else { "has its clock stepped" }), true);
+        world.change(|network| {
+            let node = &mut network.deployment.nodes[voter];
+            if !is_reset {
+                node.clock_offset_us += step;
+                node.pings.values_mut().for_each(|(_, sent)| *sent = sent.saturating_add_signed(-step));
+                return;
+            }
+            node.pings.clear();
+            // With more than three, that is safe only if the URL lists them all.
+            if world.plan.sentinels == 3 || world.plan.lists_all_sentinels {
+                node.peers.clear();
+            }
+        });
+    }
+
+    async fn disturb(&self, fault: RedisFault, shard: usize, primary: usize, length: u64) {
+        let world = &self.world;
+        let data_nodes = world.network().deployment.data_nodes();
         let nodes = data_nodes + world.plan.sentinels;
         let sentinel = (nodes > data_nodes).then(|| world.pick(data_nodes..nodes));
         let change = |node: usize, change: &dyn Fn(&mut crate::deployment::Node)| {
@@ -181,6 +218,14 @@ impl Faults {
                     (data_nodes..nodes).for_each(|other| network.deployment.gossip(sentinel, other))
                 });
             }
+            RedisFault::Deafness => {
+                let spared = world.pick(0..2 * nodes);
+                world.change(|network| {
+                    network.deployment.nodes.iter_mut().enumerate().for_each(|(index, node)| node.is_deaf = index != spared)
+                });
+                world.sleep(length).await;
+                world.change(|network| network.deployment.nodes.iter_mut().for_each(|node| node.is_deaf = false));
+            }
             RedisFault::Failover => self.fail_over(primary, length).await,
             RedisFault::KillPrimary => {
                 self.restart(primary, async {
@@ -195,19 +240,20 @@ impl Faults {
         }
     }
 
-    pub(super) async fn restart(&self, index: usize, meanwhile: impl Future<Output = ()>) {
+    pub async fn restart(&self, index: usize, meanwhile: impl Future<Output = ()>) {
         self.world.change(|network| network.deployment.nodes[index].is_up = false);
         meanwhile.await;
         self.world.change(|network| {
             let (is_data_node, id) = (index < network.deployment.data_nodes(), network.deployment.new_id());
             let node = &mut network.deployment.nodes[index];
             (node.is_up, node.incarnation, node.data) = (true, node.incarnation + 1, node.saved.clone());
+            node.pings.clear();
             (node.id, node.loads) = (if is_data_node { id } else { node.id }, node.loads + 1);
         });
     }
 
     /// The old primary goes on taking writes for `length`.
-    async fn fail_over(&self, old: usize, length: u64) {
+    pub async fn fail_over(&self, old: usize, length: u64) {
         let world = &self.world;
         let new = world.change(|network| {
             let primaries = &network.deployment.layout.primaries;
@@ -218,16 +264,25 @@ impl Faults {
         let Some(new) = new else { return };
         self.note(format!("node {new} is promoted"), false);
         let nodes = world.network().deployment.nodes.len();
+        let leader = world.network().deployment.data_nodes();
         for node in (0..nodes).filter(|node| *node != old) {
             world.sleep(world.span(500 * MS)).await;
-            world.change(|network| network.deployment.gossip(node, new));
+            world.change(|network| {
+                let before = network.deployment.nodes[node].layout.clone();
+                network.deployment.gossip(node, new);
+                network.deployment.nodes[node].pinged = (node == leader).then_some(before);
+            });
         }
+        world.change(|network| network.deployment.nodes.iter_mut().for_each(|node| node.pinged = None));
         world.sleep(length).await;
     }
 
     async fn partition(&self, primary: usize, sentinels: std::ops::Range<usize>, length: u64) {
         let (world, host) = (&self.world, self.signals.last_confirmed.get().0);
         let takes_host = !(world.plan.has_witness && host == WITNESS || self.is_stricken[host].replace(true));
+        if takes_host {
+            world.history.borrow_mut().begin_trouble(host, world.now());
+        }
         let minority =
             sentinels.clone().cycle().skip(world.pick(0..5)).take(world.pick(0..=sentinels.len() / 2));
         world.change(|network| {
@@ -267,7 +322,7 @@ impl Faults {
     }
 
     /// Redis heals: all its nodes hear who is primary, and an old one becomes a replica.
-    async fn spread_news(&self) {
+    pub async fn spread_news(&self) {
         self.world.change(|network| {
             let nodes = network.deployment.nodes.len();
             (0..nodes).for_each(|node| (0..nodes).for_each(|other| network.deployment.gossip(node, other)));
@@ -281,7 +336,12 @@ impl Faults {
         loop {
             self.world.sleep(self.world.span(2 * SECOND)).await;
             let deployment = &mut self.world.network().deployment;
-            (0..deployment.data_nodes()).for_each(|node| deployment.gossip(node, node));
+            let data_nodes = deployment.data_nodes();
+            (0..data_nodes).for_each(|node| deployment.gossip(node, node));
+            // Sentinels greet each other.
+            for (node, other) in (data_nodes..deployment.nodes.len()).flat_map(|node| (data_nodes..node).map(move |other| (node, other))) {
+                deployment.greet(node, other);
+            }
         }
     }
 }

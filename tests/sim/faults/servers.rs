@@ -1,6 +1,6 @@
 //! What can happen to a server, or to its link.
 
-use std::{rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use super::Faults;
 use crate::{
@@ -24,15 +24,22 @@ pub enum ServerFault {
     Isolate,
     SlowLink,
     Duplicates,
+    /// Or late ones.
     LostNotes,
+    SlowDisk,
+    /// Its calls run, and it gets no replies.
+    Deafness,
+    /// It reaches the Sentinels, and no data node.
+    KeptFromData,
 }
 
-pub const SERVER_FAULTS: [ServerFault; 13] = {
+pub const SERVER_FAULTS: [ServerFault; 16] = {
     use ServerFault::*;
     [
         SlowLink,
         Duplicates,
         LostNotes,
+        SlowDisk,
         Crash,
         Stop,
         LateRequests,
@@ -40,14 +47,16 @@ pub const SERVER_FAULTS: [ServerFault; 13] = {
         LostReplies,
         Freeze,
         Isolate,
+        Deafness,
+        KeptFromData,
         Replace,
         PowerCut,
         Suspend,
     ]
 };
 /// How many of them hardly hold a server up, and how many a witness may suffer, briefly.
-pub const LIGHT: usize = 3;
-const MILD: usize = 10;
+pub const LIGHT: usize = 4;
+const MILD: usize = 13;
 
 impl Faults {
     pub(super) fn strike_server(self: &Rc<Self>, host: usize, fault: ServerFault, length: u64) {
@@ -78,9 +87,12 @@ impl Faults {
         });
     }
 
-    pub(super) fn begin(&self, fault: ServerFault, index: usize, is_witness: bool) {
+    pub fn begin(&self, fault: ServerFault, index: usize, is_witness: bool) {
         let (world, host) = (&self.world, &mut self.world.hosts.borrow_mut()[index]);
         let most_delay_us = world.span(if is_witness { 50 * MS } else { 500 * MS });
+        if ![ServerFault::Duplicates, ServerFault::LostNotes, ServerFault::SlowDisk].contains(&fault) {
+            world.history.borrow_mut().begin_trouble(index, world.now());
+        }
         let change = |change: &dyn Fn(&mut Link)| world.change(|network| change(&mut network.links[index]));
         match fault {
             ServerFault::Crash => host.server = None,
@@ -93,13 +105,16 @@ impl Faults {
             ServerFault::LateReplies | ServerFault::LostReplies => change(&|link| link.holds_replies = true),
             ServerFault::Isolate => change(&|link| link.side = 2),
             ServerFault::SlowLink => change(&|link| link.most_delay_us = most_delay_us),
+            ServerFault::SlowDisk => host.disk.lock().delay = Duration::from_micros(most_delay_us),
+            ServerFault::Deafness => change(&|link| link.is_deaf = true),
+            ServerFault::KeptFromData => world.change(|network| network.is_kept_from_data[index] = true),
             ServerFault::Duplicates => change(&|link| link.duplicates = true),
-            ServerFault::LostNotes => change(&|link| link.drops_notes = true),
+            ServerFault::LostNotes => change(&|link| (link.drops_notes, link.note_delay_us) = (most_delay_us % 2 == 0, 8 * most_delay_us)),
         }
     }
 
     /// As on SIGTERM. Half of those who may come back without their state folder do.
-    pub(super) async fn stop(&self, host: usize) {
+    pub async fn stop(&self, host: usize) {
         let world = &self.world;
         let leave = world.call(host, async |locks| {
             locks.close();
@@ -107,16 +122,21 @@ impl Faults {
             locks.store.leave().await;
         });
         world.timeout(300 * MS, leave).await;
-        let server = world.hosts.borrow_mut()[host].server.take();
-        server.map(|server| server.locks).into_iter().for_each(|locks| locks.store.close_state());
+        world.hosts.borrow()[host].server.iter().for_each(|server| server.store.abort());
+        world.sleep(MS).await;
+        world.timeout(300 * MS, world.call(host, async |locks| locks.store.close_state().await)).await;
+        world.hosts.borrow_mut()[host].server = None;
         if !(world.plan.has_witness && host == WITNESS) && world.one_in(2) {
             world.hosts.borrow_mut()[host].disk = Arc::default();
         }
     }
 
-    pub(super) fn end(&self, fault: ServerFault, host: usize) {
+    pub fn end(&self, fault: ServerFault, host: usize) {
         let cuts = u64::from(fault == ServerFault::LostReplies || self.world.one_in(8));
+        self.world.history.borrow_mut().end_trouble(host, self.world.now());
+        self.world.hosts.borrow()[host].disk.lock().delay = Duration::ZERO;
         self.world.change(|network| {
+            network.is_kept_from_data[host] = false;
             network.links[host] =
                 Link { incarnation: network.links[host].incarnation + cuts, ..Link::default() }
         });

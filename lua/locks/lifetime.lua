@@ -1,0 +1,61 @@
+-- [two-times] A lease is renewable until the earliest moment at which it may have run out: `expires`.
+-- It is in the way until the latest moment at which somebody may believe in it, which this file works out.
+
+local Clock = require('base/clock')
+local Roster = require('roster/roster')
+
+local Lifetime = {}
+
+function Lifetime.is_renewable(call, holder)
+  return holder.marks == 0 and holder.expires > call.now
+end
+
+function Lifetime.is_from_before_the_epoch(call, holder)
+  return holder.serial <= call.meta.last_old_token or holder.acquired < call.meta.began
+end
+
+-- [disown] A server forgets a lease only when Redis has said that it ended. So a record that its only
+-- confirmer has not written back is one whose end was lost, or whose grant nobody heard of.
+local function is_disowned(call, holder)
+  if holder.epoch == call.meta.epoch or holder.confirmer == Limit.EVERYONE then return false end
+  local contact = Roster.contact_of(call, holder.confirmer)
+  return contact.epoch == call.meta.epoch and contact.has_reported
+end
+
+-- [gap] A server may have renewed it by itself until the gap ended.
+local function after_gap(call, holder, ends)
+  local meta = call.meta
+  if ends <= meta.gap_start or holder.acquired > meta.gap_end then return ends end
+  return math.max(ends, meta.gap_end + math.min(holder.span, meta.grace))
+end
+
+-- When the holder stops being in the way. 0 if it has for certain.
+function Lifetime.ends(call, holder)
+  local is_open = call.meta.stage == Stage.OPEN
+  if is_open and is_disowned(call, holder) then return 0 end
+  if holder.marks >= Mark.RELEASED then return holder.hold_until end
+  local ends = math.max(holder.expires, holder.in_the_way_until)
+  if not is_open then
+    ends = math.max(ends, call.now + Limit.MARGIN)
+  elseif Lifetime.is_from_before_the_epoch(call, holder) then
+    -- [unseen-renewal] A newcomer that nobody had seen may have renewed it on the old primary.
+    ends = math.max(ends, Clock.full_pause_end(call.meta))
+  end
+  return math.max(after_gap(call, holder, ends), holder.hold_until)
+end
+
+-- [vouch] A lease that has run out since this primary was last vouched for may have been renewed by a
+-- successor that was named in between. It stays until a later poll has shown otherwise.
+function Lifetime.is_over(call, holder)
+  local ends = Lifetime.ends(call, holder)
+  return ends == 0 or ends + Limit.CLOCK_TOLERANCE <= call.vouched_at
+end
+
+-- The moment `length` from now, or the end of the lease's max_hold if that is sooner.
+function Lifetime.capped(call, holder, length)
+  local moment = call.now + length
+  if holder.max_until > 0 and holder.max_until < moment then return holder.max_until end
+  return moment
+end
+
+return Lifetime

@@ -1,0 +1,57 @@
+-- Runs a batch's operations in order. Each file here gives its `layout` and `run(call, field, arguments)`,
+-- which returns an Answer and its payload. EVAL loads only those that the batch needs.
+
+local Shortcuts = require('ops/shortcuts')
+
+local Batch = {}
+
+local function load_operation(code)
+  if code == Op.ACQUIRE then return require('ops/acquire') end
+  if code == Op.RELEASE then return require('ops/release') end
+  if code == Op.EXTEND then return require('ops/extend') end
+  if code == Op.WITHDRAW then return require('ops/withdraw') end
+  if code == Op.CHECK then return require('ops/check') end
+  if code == Op.WRITE_BACK then return require('ops/write_back') end
+  if code == Op.STOP then return require('ops/stop') end
+  if code == Op.REVOKE then return require('ops/revoke') end
+  if code == Op.INSPECT then return require('ops/inspect') end
+  if code == Op.SCAN then return require('ops/scan') end
+  if code == Op.REPAIR then return require('ops/repair') end
+  if code == Op.PROBE then return require('ops/probe') end
+  if code == Op.ADOPT then return require('ops/adopt') end
+  if code == Op.DISMISS then return require('ops/dismiss') end
+  if code == Op.HAND_OVER then return require('ops/hand_over') end
+  if code == Op.FORGET then return require('ops/forget') end
+  if code == Op.ROLL then return require('ops/roll') end
+  if code == Op.EXPLAIN then return require('ops/explain') end
+end
+
+-- Returns the answers, end to end.
+function Batch.run(call, arguments)
+  local bytes, at = arguments[2], call.first_operation
+  local answers, count = {}, 0
+  local may_cut_short = Shortcuts.apply(call)
+  for i = 3, #arguments do
+    local field, code = arguments[i], bytes:byte(at)
+    local shortcut = may_cut_short and Shortcuts[code]
+    local next_at, answer, payload
+    call.running = i - 3
+    if shortcut and not (call.locks and call.locks[field]) then
+      next_at, answer, payload = shortcut(call, field, bytes, at + 1)
+    end
+    if not next_at then
+      local operation = load_operation(code)
+      local given
+      given, next_at = operation.layout.unpack(bytes, at + 1)
+      answer, payload = operation.run(call, field, given)
+    end
+    at = next_at
+    count = count + 1
+    answers[count] = payload and answer .. payload or answer
+    if call.work > Limit.WORK then break end
+  end
+  if call.locks then require('locks/locks').save_all(call) end
+  return count == 1 and answers[1] or table.concat(answers)
+end
+
+return Batch

@@ -1,0 +1,103 @@
+//! The server that `run --redis` has inside itself.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use clap::{Args, Command, FromArgMatches};
+use humantime::parse_duration;
+use tempfile::TempDir;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::variables::ignoring_empty;
+use crate::{
+    Client,
+    client::Builder,
+    server::{Ownership, RedisFlags, Server, ServerFlags},
+};
+
+/// Only the flag turns it on. A variable that is meant for `serve` could lead to another namespace.
+#[derive(Args)]
+#[command(mut_arg("redis", |redis| redis.required(false).env(None).conflicts_with_all(["client_cert", "server_ca"])))]
+pub struct EmbeddedFlags {
+    #[command(flatten)]
+    redis: RedisFlags,
+    /// With --redis, as for `serve`
+    #[arg(long, value_name = "NAME", requires = "redis")]
+    namespace: Option<String>,
+    /// With --redis, as for `serve`
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "redis")]
+    grace: Option<Duration>,
+    /// With --redis, as for `serve`
+    #[arg(long, value_name = "DIR", requires = "redis")]
+    state_dir: Option<PathBuf>,
+}
+
+pub struct Embedded {
+    /// It has the socket, and only this user can enter it.
+    _folder: TempDir,
+    address: String,
+    stop: CancellationToken,
+    running: Option<JoinHandle<Result<()>>>,
+}
+
+impl EmbeddedFlags {
+    /// `None` without `--redis`.
+    pub async fn start(&self) -> Result<Option<Embedded>> {
+        if self.redis.redis.is_empty() {
+            return Ok(None);
+        }
+        let folder = tempfile::Builder::new().prefix("lockside-").tempdir()?;
+        let address = format!("unix:{}", folder.path().join("socket").display());
+        let server = Server::bind(&self.redis, &self.server_flags(&address)?, Ownership::Shared).await?;
+        let stop = CancellationToken::new();
+        let running = tokio::spawn(server.run(stop.clone().cancelled_owned()));
+        Ok(Some(Embedded { _folder: folder, address, stop, running: Some(running) }))
+    }
+
+    /// As `serve` would read them, with its variables and defaults. Nobody else can call this server.
+    fn server_flags(&self, address: &str) -> Result<ServerFlags> {
+        let mut words: Vec<OsString> = ["lockside", "run", "--listen", address].map(Into::into).into();
+        if let Some(namespace) = &self.namespace {
+            words.push(format!("--namespace={namespace}").into());
+        }
+        let command = Command::new("lockside").subcommand(ServerFlags::augment_args(Command::new("run")));
+        let matches = ignoring_empty(command).get_matches_from(words);
+        let flags = ServerFlags::from_arg_matches(matches.subcommand_matches("run").unwrap_or(&matches))?;
+        Ok(ServerFlags {
+            grace: self.grace.unwrap_or(flags.grace),
+            state_dir: self.state_dir.clone().or(flags.state_dir),
+            http_listen: None,
+            auth_file: None,
+            tls_cert: None,
+            tls_key: None,
+            tls_client_ca: None,
+            ..flags
+        })
+    }
+}
+
+impl Embedded {
+    pub fn builder(&self) -> Builder {
+        Client::builder(&self.address)
+    }
+
+    /// Completes if the server ends by itself, as it does when Redis refuses its login. Cancel-safe.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        let Some(running) = &mut self.running else { return std::future::pending().await };
+        let outcome = running.await;
+        self.running = None;
+        match outcome {
+            Ok(Err(error)) => error,
+            _ => anyhow::anyhow!("the server inside `run` has stopped"),
+        }
+    }
+
+    /// Has the server leave in good order, so that the next run need not wait for it.
+    pub async fn stop(mut self) {
+        self.stop.cancel();
+        if let Some(running) = self.running.take() {
+            let _ = running.await;
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! [adoption] Taking over the long leases of servers that have stopped, so that their claims can go.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::Config;
+use crate::{
+    model::Name,
+    script::{Adopt, Claim, Dismiss, HandOver, Member, Op, ShardTime, State},
+};
+
+/// A claim on a prefix that ends within this many graces is waited out, which costs no scan.
+const GRACES_NOT_WORTH_A_SCAN: u32 = 6;
+
+/// The look through one gone server's claims.
+struct Adoption {
+    server: u64,
+    since: u64,
+    stopped_at: ShardTime,
+    /// Those that are left. The last is under way.
+    claims: Vec<Claim>,
+    cursor: Bytes,
+}
+
+#[derive(Default)]
+pub struct Duties {
+    adoption: Option<Adoption>,
+}
+
+/// What the next duty depends on.
+pub struct Situation<'a> {
+    pub members: &'a [Member],
+    pub now: ShardTime,
+    pub may_grant: bool,
+    pub are_claims_seen: bool,
+    /// Whether there is memory to spare for other servers' leases.
+    pub has_room: bool,
+}
+
+impl Duties {
+    /// For an open shard.
+    pub fn next(&mut self, config: &Config, situation: &Situation) -> Option<(Option<Name>, Op)> {
+        if let Some(op) = succession(config, situation) {
+            return Some((None, op));
+        }
+        let is_current = |adoption: &Adoption| {
+            situation.members.iter().any(|member| (member.id, member.since) == (adoption.server, adoption.since))
+        };
+        self.adoption.take_if(|adoption| !is_current(adoption));
+        if !situation.may_grant || !situation.has_room {
+            return None;
+        }
+        if self.adoption.is_none() {
+            self.adoption = situation.members.iter().find_map(|member| adoption_of(member, config, situation));
+        }
+        let adoption = self.adoption.as_ref()?;
+        let Some(claim) = adoption.claims.last() else {
+            let hand_over = HandOver { server: adoption.server, since: adoption.since, is_successor: false };
+            return situation.are_claims_seen.then_some((None, Op::HandOver(hand_over)));
+        };
+        let adopt = Adopt { prefix: claim.prefix.clone(), cursor: adoption.cursor.clone() };
+        Some((claim.names().only(), Op::Adopt(adopt)))
+    }
+
+    /// When the claim that is being looked through ends. The gone server has confirmed nothing beyond.
+    pub fn claim_ends(&self) -> Option<ShardTime> {
+        let adoption = self.adoption.as_ref()?;
+        Some(adoption.stopped_at + adoption.claims.last()?.length)
+    }
+
+    pub fn step_is_done(&mut self, cursor: Bytes) {
+        let Some(adoption) = &mut self.adoption else { return };
+        if cursor == "0" {
+            adoption.claims.pop();
+        }
+        adoption.cursor = cursor;
+    }
+
+    pub fn start_over(&mut self) {
+        self.adoption = None;
+    }
+}
+
+/// The next step in taking over from the servers whose state folder this one has.
+fn succession(config: &Config, situation: &Situation) -> Option<Op> {
+    let mut predecessors = situation.members.iter().filter(|member| config.predecessors.contains(&member.id));
+    predecessors.find_map(|member| {
+        if member.is_running() {
+            return Some(Op::Dismiss(Dismiss { server: member.id, quiet_in: member.grace }));
+        }
+        let is_ready = situation.may_grant && situation.are_claims_seen && !member.claims.is_empty();
+        is_ready.then_some(Op::HandOver(HandOver { server: member.id, since: 0, is_successor: true }))
+    })
+}
+
+/// Each gone server falls to one live one by lot.
+fn adoption_of(member: &Member, config: &Config, situation: &Situation) -> Option<Adoption> {
+    if member.state != State::Gone || member.claims.is_empty() || config.predecessors.contains(&member.id) {
+        return None;
+    }
+    let live: Vec<_> = situation.members.iter().filter(|member| member.state == State::Live).collect();
+    if live.get(member.id.checked_rem(live.len() as u64)? as usize)?.id != config.server {
+        return None;
+    }
+    let left = |claim: &Claim| member.stopped_at + claim.length - situation.now;
+    let mut claims = member.claims();
+    claims.retain(|claim| left(claim) > Duration::ZERO);
+    // The longest comes last, and so first. A lease under several is then adopted for long enough at once.
+    claims.sort_by_key(|claim| claim.length);
+    let is_waited_out =
+        |claim: &Claim| claim.names().only().is_none() && left(claim) < config.grace * GRACES_NOT_WORTH_A_SCAN;
+    if claims.is_empty() || claims.iter().any(is_waited_out) {
+        return None;
+    }
+    Some(Adoption { server: member.id, since: member.since, stopped_at: member.stopped_at, claims, cursor: "0".into() })
+}

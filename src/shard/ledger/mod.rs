@@ -1,0 +1,307 @@
+//! The leases of one shard that this server remembers. It writes them back when Redis loses them,
+//! and tells the streams that renew them when they end.
+//!
+//! [disown] A lease stays until Redis says that it has ended, even if another server has renewed it
+//! since: the other's reply may have been lost.
+
+mod entry;
+mod write_backs;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+    time::Duration,
+};
+
+use entry::Entry;
+pub use entry::{Follower, Promise, Sighting};
+use tokio::time::Instant;
+
+use super::{
+    claims::{Book, Pin},
+    journal::{Journal, LeaseEntry},
+    require,
+};
+use crate::{
+    metrics::Metrics,
+    model::{Details, Ending, LeaseKey, Name},
+    script::{RELEASED, REVOKED, Record, ShardTime},
+};
+
+/// How long the note that says why a lease ended may trail the news that it has.
+pub const REASON_PATIENCE: Duration = Duration::from_millis(250);
+/// Routine checks only make up for lost notes, so a large ledger spaces them out.
+const CHECK_SPACING_PER_LEASE: Duration = Duration::from_millis(10);
+/// Those that fall within this of each other go together, and so share script calls.
+const CHECK_TICK: Duration = Duration::from_millis(500);
+/// An expiry that nobody here waits for is checked once a regular poll has covered it.
+const UNHURRIED: Duration = Duration::from_secs(1);
+
+pub struct Ledger {
+    grace: Duration,
+    /// Oldest first.
+    entries: BTreeMap<LeaseKey, Box<Entry>>,
+    checks: BTreeSet<(Instant, LeaseKey)>,
+    /// The last goes first.
+    to_write_back: Vec<LeaseKey>,
+    pub journal: Journal,
+    metrics: Arc<Metrics>,
+}
+
+fn write(entry: &Entry, journal: &mut Journal) {
+    let promised_until = entry.promise.as_ref().map(|promise| promise.until);
+    journal.lease(&entry.name, &entry.record, entry.seen.time, promised_until);
+}
+
+fn count_as_lost(entry: &mut Entry, cause: &str, metrics: &Metrics, now: Instant) {
+    if entry.is_in_use() && !entry.was_counted_as_lost {
+        entry.was_counted_as_lost = true;
+        metrics.lost_leases.inc();
+        metrics.activity.lost(&entry.name, &Details(entry.record.details.clone()), entry.record.token, cause, now);
+    }
+}
+
+impl Ledger {
+    pub fn new(grace: Duration, journal: Journal, metrics: Arc<Metrics>) -> Self {
+        Self { grace, entries: BTreeMap::new(), checks: BTreeSet::new(), to_write_back: Vec::new(), journal, metrics }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn has(&self, lease: &LeaseKey) -> bool {
+        self.entries.contains_key(lease)
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = (&Name, &Record)> {
+        self.entries.values().filter(|entry| entry.is_in_use()).map(|entry| (&entry.name, &entry.record))
+    }
+
+    /// When the last promise ends that no claim stands for.
+    pub fn quiet_in(&self, now: Instant) -> Duration {
+        let unclaimed = self.entries.values().filter(|entry| entry.pin().is_none() && !entry.is_gone);
+        unclaimed.map(|entry| entry.promised_for(now)).max().unwrap_or_default()
+    }
+
+    /// Writes up to `most` of the leases behind `after`, and returns the last if there may be more.
+    pub fn write_some(&self, journal: &mut Journal, after: Option<LeaseKey>, most: usize) -> Option<LeaseKey> {
+        let rest = self.entries.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let mut last = None;
+        for (lease, entry) in rest.take(most) {
+            if entry.is_in_journal {
+                write(entry, journal);
+            }
+            last = Some(*lease);
+        }
+        last
+    }
+
+    /// The pin is for a lease that this server answers for from now on, if it has more than the grace left.
+    pub fn inherit(&mut self, found: LeaseEntry, pin: Option<Pin>, now: Instant) {
+        let lease = found.record.lease();
+        let seen = Sighting { time: found.time(now), run: 0 };
+        let mut entry = Entry::new(found.name, found.record, seen);
+        entry.promise = found.promised_for.map(|left| Promise { until: now + left, pin });
+        entry.is_in_journal = true;
+        self.entries.insert(lease, Box::new(entry));
+        self.metrics.leases.inc();
+        self.schedule(lease, now + CHECK_SPACING_PER_LEASE / 16 * self.entries.len() as u32);
+    }
+
+    fn routine_check(&self, now: Instant) -> Instant {
+        let spacing = CHECK_SPACING_PER_LEASE.saturating_mul(self.entries.len() as u32);
+        let latest = now + spacing.max(self.grace) + UNHURRIED;
+        let into_tick = (latest - self.journal.started).as_micros() % CHECK_TICK.as_micros();
+        latest - Duration::from_micros(into_tick as u64)
+    }
+
+    /// Notes a record that Redis has just shown, and what a client is about to be told of it.
+    pub fn remember(
+        &mut self,
+        name: &Name,
+        record: Record,
+        seen: Sighting,
+        promise: Option<Promise>,
+        follower: Option<Follower>,
+    ) {
+        let lease = record.lease();
+        let now = seen.time.at;
+        let routine = self.routine_check(now);
+        let entry = self.entries.entry(lease).or_insert_with(|| {
+            self.metrics.leases.inc();
+            Box::new(Entry::new(name.clone(), Record::default(), seen))
+        });
+        let has_changed = entry.record != record;
+        if entry.needs_write_back && promise.is_none() {
+            // What survived in Redis may be older than what is remembered here.
+            entry.record.marks |= record.marks;
+        } else {
+            entry.record = record;
+            entry.seen = seen;
+        }
+        entry.is_gone = false;
+        let is_long = promise.as_ref().is_some_and(|promise| promise.pin.is_some());
+        if let Some(promise) = promise {
+            entry.promise(promise);
+        }
+        entry.is_in_journal |= is_long;
+        if entry.is_in_journal && (has_changed || is_long) {
+            write(entry, &mut self.journal);
+        }
+
+        if let Some(follower) = follower {
+            entry.follow(follower);
+        }
+        let is_running = entry.record.expires > entry.seen.time.earliest(now);
+        if entry.record.marks == REVOKED {
+            count_as_lost(entry, "it was revoked", &self.metrics, now);
+        }
+        if !is_running || entry.record.marks != 0 {
+            entry.tell(entry.ending(), |_| true);
+        }
+        let held = seen.time.earliest - entry.record.acquired;
+        if is_running && entry.is_in_use() && !entry.was_logged_as_long && self.metrics.activity.is_long_hold(held) {
+            let holder = Details(entry.record.details.clone());
+            entry.was_logged_as_long = self.metrics.activity.still_held(name, &holder, held, now);
+        }
+        let at_end = match entry.followers.is_empty() {
+            true => entry.seen.time.after(entry.record.ends()).max(now) + UNHURRIED,
+            false => entry.seen.time.after(entry.record.expires) + Duration::from_millis(1),
+        };
+        self.schedule(lease, at_end.min(routine));
+    }
+
+    /// False if the lease is not running here.
+    pub fn follow(&mut self, lease: &LeaseKey, follower: Follower) -> bool {
+        let Some(entry) = self.entries.get_mut(lease) else { return false };
+        if entry.is_gone || entry.record.is_released() {
+            return false;
+        }
+        entry.follow(follower);
+        true
+    }
+
+    /// Notes a release or a revocation, if the lease is known here.
+    pub fn mark(&mut self, lease: &LeaseKey, marks: u8, waives_min_hold: bool, now: Instant) {
+        let Some(entry) = self.entries.get_mut(lease) else { return };
+        if marks & REVOKED != 0 {
+            count_as_lost(entry, "it was revoked", &self.metrics, now);
+        }
+        entry.record.marks |= marks;
+        if waives_min_hold {
+            entry.record.hold_until = ShardTime::NONE;
+        }
+        entry.tell(entry.ending(), |_| true);
+        let is_over = entry.record.is_released() && entry.record.hold_until <= entry.seen.time.earliest(now);
+        if entry.is_gone || is_over {
+            self.forget(lease);
+        } else if entry.is_in_journal {
+            write(entry, &mut self.journal);
+        }
+    }
+
+    /// Notes this server's own release of a lease.
+    pub fn released(&mut self, lease: &LeaseKey, waives_min_hold: bool, now: Instant) {
+        if let Some(entry) = self.entries.get(lease).filter(|entry| !entry.record.is_released()) {
+            let held = entry.seen.time.earliest(now) - entry.record.acquired;
+            let holder = (!entry.was_logged_as_long).then_some(&entry.record.details);
+            self.metrics.activity.released(&entry.name, holder, held, now);
+        }
+        self.mark(lease, RELEASED, waives_min_hold, now);
+    }
+
+    /// Notes that the holder has lost the lease, as it has been told or says itself.
+    pub fn lost(&mut self, lease: &LeaseKey, cause: &str, now: Instant) {
+        if let Some(entry) = self.entries.get_mut(lease) {
+            count_as_lost(entry, cause, &self.metrics, now);
+        }
+    }
+
+    /// Notes that a renewal was refused, which `told` has from its own call. The lease may still be in
+    /// the way, so a check must say whether to forget it.
+    pub fn refused(&mut self, lease: &LeaseKey, told: Option<&Follower>, now: Instant) {
+        let Some(entry) = self.entries.get_mut(lease).filter(|entry| !entry.is_gone) else { return };
+        // A lease with time left was released through another server, which is no loss.
+        if entry.record.expires <= entry.seen.time.latest(now) {
+            count_as_lost(entry, "its renewal came too late", &self.metrics, now);
+        }
+        if let Some(told) = told.filter(|told| !told.wants_reason) {
+            entry.followers.retain(|known| !known.endings.same_channel(&told.endings));
+        }
+        self.schedule(*lease, now);
+    }
+
+    /// Notes that Redis no longer has the lease.
+    pub fn gone(&mut self, lease: &LeaseKey, now: Instant) {
+        let Some(entry) = self.entries.get_mut(lease).filter(|entry| !entry.is_gone) else { return };
+        let has_expired = entry.record.expires <= entry.seen.time.latest(now);
+        if has_expired && entry.is_in_use() {
+            self.metrics.expired_leases.inc();
+            if entry.record.renews {
+                count_as_lost(entry, "its holder stopped renewing it", &self.metrics, now);
+            }
+        }
+        entry.tell(Ending::Lost, |follower| has_expired || !follower.wants_reason);
+        if entry.followers.is_empty() {
+            return self.forget(lease);
+        }
+        entry.is_gone = true;
+        entry.needs_write_back = false;
+        self.schedule(*lease, now + REASON_PATIENCE);
+    }
+
+    fn forget(&mut self, lease: &LeaseKey) {
+        let Some(mut entry) = self.entries.remove(lease) else { return };
+        entry.tell(Ending::Lost, |_| true);
+        self.checks.remove(&(entry.check_at, *lease));
+        self.metrics.leases.dec();
+        if entry.is_in_journal {
+            self.journal.ended(*lease);
+        }
+    }
+
+    pub fn schedule(&mut self, lease: LeaseKey, at: Instant) {
+        if let Some(entry) = self.entries.get_mut(&lease) {
+            self.checks.remove(&(entry.check_at, lease));
+            entry.check_at = at;
+            self.checks.insert((at, lease));
+        }
+    }
+
+    pub fn next_check(&self) -> Option<Instant> {
+        self.checks.first().map(|(at, _)| *at)
+    }
+
+    /// A lease that Redis should be asked about.
+    pub fn take_check(&mut self, now: Instant) -> Option<(Name, LeaseKey)> {
+        while self.next_check()? <= now {
+            let (_, lease) = self.checks.pop_first()?;
+            match self.entries.get(&lease).filter(|entry| !entry.is_gone) {
+                Some(entry) => return Some((entry.name.clone(), lease)),
+                None => self.forget(&lease),
+            }
+        }
+        None
+    }
+
+    /// `in_flight` says whether the round that is under way checks a lease, or writes it back.
+    pub fn check_invariants(
+        &self,
+        book: &Book,
+        in_flight: impl Fn(&LeaseKey) -> bool,
+        now: Instant,
+    ) -> Result<(), &'static str> {
+        for (lease, entry) in &self.entries {
+            let is_scheduled = self.checks.contains(&(entry.check_at, *lease));
+            require(is_scheduled || in_flight(lease), "every lease is checked some day")?;
+            let is_lined_up = self.to_write_back.contains(lease) || in_flight(lease);
+            require(!entry.needs_write_back || is_lined_up, "a lease that must be written back is lined up")?;
+            let is_claimed = entry.pin().is_some_and(|pin| book.honours(pin, &entry.name));
+            require(is_claimed || entry.promised_for(now) <= self.grace, "a long promise has a claim")?;
+            require(entry.pin().is_none() || entry.is_in_journal, "a long promise is in the journal")?;
+        }
+        require(self.checks.len() <= self.entries.len(), "no check outlives its lease")
+    }
+}

@@ -1,0 +1,66 @@
+//! [mark] A plain URL may move while the old primary still takes writes, and other servers may go on
+//! resolving it to that one. So a server that has seen the move marks the shard there as left.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Store, driver::primary_of};
+use crate::redis::{Route, deliver_mark};
+
+/// A URL that comes back to a primary within this time is taken to be flapping.
+const MEMORY: Duration = Duration::from_secs(60);
+const TRIES: usize = 3;
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+pub(super) struct Marker {
+    key: String,
+    /// The last primary that has taken this server's calls.
+    current: Option<Route>,
+    /// The history before that one, and when this server left it.
+    left: Option<(Bytes, Instant)>,
+    under_way: Option<AbortOnDropHandle<()>>,
+}
+
+impl Marker {
+    pub fn new(key: String) -> Self {
+        Self { key, current: None, left: None, under_way: None }
+    }
+
+    /// Call it after each poll. A server that arrives at a marked shard has no call taken there, and so
+    /// marks nothing.
+    pub fn look(&mut self, store: &Arc<Store>) {
+        let Some(named) = store.view.lock().last_route(0).cloned() else { return };
+        let Some(old) = self.current.as_ref() else {
+            self.current = Some(named);
+            return;
+        };
+        if old.same_primary(&named) || !store.slots()[0].shard.lock().has_arrived_at(named.number) {
+            return;
+        }
+        let has_come_back = self.left.as_ref().is_some_and(|(replid, at)| *replid == named.replid && at.elapsed() < MEMORY);
+        // The URL has only been to a node that took no calls.
+        let has_stayed = old.replid == named.replid;
+        if !has_stayed {
+            self.left = Some((old.replid.clone(), Instant::now()));
+        }
+        if !has_stayed && !has_come_back {
+            let marking = mark(store.clone(), old.clone(), self.key.clone());
+            self.under_way = Some(AbortOnDropHandle::new(tokio::spawn(marking)));
+        }
+        self.current = Some(named);
+    }
+}
+
+async fn mark(store: Arc<Store>, old: Route, key: String) {
+    let batch = store.slots()[0].shard.lock().encode_mark(&primary_of(&old));
+    for _ in 0..TRIES {
+        match deliver_mark(&old, &key, &batch).await {
+            Some(true) => return store.tell(0, |shard| shard.has_marked(Instant::now())),
+            Some(false) => return,
+            None => sleep(RETRY_DELAY).await,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The invariants that `src/script/layouts.rs` states, checked on a shard's hash after every script call.
+
+use std::collections::BTreeSet;
+
+use lockside::{
+    model::Key,
+    script::{
+        Contact, Field, Group, Head, LeaseKey, Member, Meta, ModeCode, Page, Place, Record, ShardTime, State, Tag, pack,
+        server_field, unpack, unpack_all,
+    },
+};
+
+use crate::lua::Hash;
+
+type Verdict = Result<(), &'static str>;
+
+fn require(is_so: bool, invariant: &'static str) -> Verdict {
+    if is_so { Ok(()) } else { Err(invariant) }
+}
+
+fn read<T: Field>(hash: &Hash, field: &[&[u8]]) -> Result<T, &'static str> {
+    hash.get(&field.concat()).and_then(unpack).ok_or("a field that another points to is there")
+}
+
+pub fn check(hash: &Hash) -> Verdict {
+    let Some(meta) = hash.get(b"meta").and_then(unpack::<Meta>) else { return Ok(()) };
+    require(!meta.is_open() || meta.is_complete, "an open shard's roster is complete")?;
+    check_roster(hash, &meta)?;
+    let mut crowds = 0;
+    for (field, bytes) in hash.fields().filter(|(field, _)| field[0] == Tag::Lock as u8) {
+        crowds += check_lock(hash, &meta, field, bytes)?;
+    }
+    let holders = hash.fields().filter(|(field, _)| field[0] == Tag::Holder as u8).count();
+    require(holders == crowds, "every holder's field is in some lock's crowd")
+}
+
+fn check_roster(hash: &Hash, meta: &Meta) -> Verdict {
+    let ids = unpack_all::<u64>(hash.get(b"roster").unwrap_or_default()).ok_or("the roster is well formed")?;
+    let count = hash.fields().filter(|(field, _)| field[0] == Tag::Member as u8).count();
+    require(BTreeSet::from_iter(&ids).len() == ids.len() && count == ids.len(), "the roster lists each Member once")?;
+    let mut has_missing = false;
+    for id in ids {
+        let member: Member = read(hash, &[&server_field(Tag::Member, id)])?;
+        require(member.state != State::Absent, "no Member is absent")?;
+        has_missing |= member.state == State::Missing;
+        if matches!(member.state, State::New | State::Live) {
+            let contact: Contact = read(hash, &[&server_field(Tag::Contact, id)])?;
+            require(contact.epoch == meta.epoch && contact.has_reported, "a server that may renew or grant has reported")?;
+        }
+    }
+    require(has_missing || meta.claims_until == ShardTime::NONE, "only a missing server's claims are in the way")
+}
+
+/// Returns the size of its crowd.
+fn check_lock(hash: &Hash, meta: &Meta, field: &[u8], mut bytes: &[u8]) -> Result<usize, &'static str> {
+    let head = if bytes[0] == 0 { Head::take(&mut bytes).ok_or("a Head is well formed")? } else { Head::default() };
+    let mut holders = unpack_all::<Record>(bytes).ok_or("a Record is well formed")?;
+    let in_own_field = holders.len();
+    for number in &head.pages {
+        let page: Page = read(hash, &[&[Tag::Page as u8, *number], field])?;
+        for lease in unpack_all::<LeaseKey>(&page.leases).ok_or("a Page is well formed")? {
+            holders.push(read(hash, &[&[Tag::Holder as u8], &pack(&lease), field])?);
+        }
+    }
+    let counted: u32 = unpack_all::<Group>(&head.groups).unwrap_or_default().iter().map(|group| group.count).sum();
+    require(holders.len() - in_own_field == head.crowd as usize && counted == head.crowd, "a crowd is counted right")?;
+    require(holders.iter().all(|holder| holder.serial <= meta.last_token), "no serial is above the last token")?;
+
+    holders.retain(|it| meta.is_open() && it.serial > meta.last_old_token && !it.is_released());
+    let conflict = |a: &Record, b: &Record| a.token != b.token && (a.mode != b.mode || a.mode == ModeCode::Exclusive);
+    require(!holders.iter().any(|a| holders.iter().any(|b| conflict(a, b))), "an epoch's grants do not conflict")?;
+
+    let (mut key, mut last) = (head.first, Key::default());
+    for _ in 0..head.waiting {
+        last = key;
+        key = read::<Place>(hash, &[&[Tag::Waiter as u8], &key.0])?.after;
+    }
+    require(key == Key::default() && (head.waiting == 0 || last == head.last), "a queue is as long as its Head says")?;
+    Ok(head.crowd as usize)
+}
