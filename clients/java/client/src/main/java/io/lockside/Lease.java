@@ -99,6 +99,12 @@ public final class Lease implements AutoCloseable {
     return new AcquireOne(engine, name, forReentry(options)).start().join().get(0);
   }
 
+  /** As {@link #reenter(LockOptions)}, but an interrupt gives up the call. */
+  public Lease reenterInterruptibly(LockOptions options) throws InterruptedException {
+    Lockside.checkInterrupt();
+    return new AcquireOne(engine, name, forReentry(options)).start().await().get(0);
+  }
+
   /** As {@link #reenter(LockOptions)}, without a thread that waits. */
   public CompletableFuture<Lease> reenterAsync(LockOptions options) {
     try {

@@ -168,11 +168,12 @@ final class Renewer implements Connection.Listener<HeartbeatResponse> {
 
   /** They wait for no answer, as lost answers may be why they are stopping. So only flow control bounds them. */
   private void sendStopping(List<String> ids) {
+    // Asked once for all: one full message fills the buffer, and the leases after it would never get their turn.
+    if (!ids.isEmpty() && !stream().isReady()) {
+      skippedStopping = true;
+      return;
+    }
     for (List<String> part : Lists.partition(ids, LEASES_PER_MESSAGE)) {
-      if (!stream().isReady()) {
-        skippedStopping = true;
-        return;
-      }
       stream.sendMessage(HeartbeatRequest.newBuilder().addAllStoppingLeaseIds(part).setSequence(++sequence).build());
     }
   }

@@ -45,6 +45,13 @@ class HandoverTest {
   }
 
   @Test
+  void detachingConfirmsTheWholeTtl(Lockside lockside) throws Exception {
+    lockside.acquire("a", DEFAULTS.ttl(Duration.ofHours(1))).detach();
+    Holder holder = lockside.inspect("a").holders().get(0);
+    assertTrue(holder.expiresAt().isAfter(holder.acquiredAt().plusSeconds(3500)), holder.toString());
+  }
+
+  @Test
   void aDetachedLeaseThatNobodyAdoptsRunsOut(Lockside lockside) throws Exception {
     lockside.acquire("a", DEFAULTS.ttl(Duration.ofSeconds(3))).detach();
     eventually(() -> isFree(lockside, "a"));

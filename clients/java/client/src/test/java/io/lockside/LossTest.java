@@ -14,6 +14,8 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.google.common.util.concurrent.Uninterruptibles;
 import io.lockside.testing.DevServer;
 import io.lockside.testing.LocksideExtension;
+import io.lockside.v1.ExtendRequest;
+import io.lockside.v1.LockServiceGrpc;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
@@ -32,18 +34,21 @@ class LossTest {
     return lockside.inspect("a").holders().stream().map(Holder::state).toList();
   }
 
-  private static Lease loseByDeadline(Relay relay, Lockside client) throws Exception {
+  private static Lease loseByDeadline(Relay relay, Lockside client, Lockside other) throws Exception {
     Lease lease = client.acquire("a", SHORT);
+    // Unknown to its holder, whose word that it is stopping then comes in time on a busy machine too.
+    var longer = ExtendRequest.newBuilder().setLeaseId(lease.id()).setTtl(Time.proto(7 * Time.SECOND)).build();
+    new Query<>(other.engine(), Time.FOREVER, LockServiceGrpc.getExtendMethod(), longer).start().await();
     relay.holdReplies();
     lease.lost().get();
+    eventually(() -> states(other).equals(List.of(Holder.State.STOPPING)));
     return lease;
   }
 
   @Test
   void aLostLeaseKeepsOthersOutUntilItIsClosed(DevServer server, Lockside other) throws Exception {
     try (var relay = new Relay(server); var client = relay.connect(); var leader = other.observe("a")) {
-      Lease lease = loseByDeadline(relay, client);
-      eventually(() -> states(other).equals(List.of(Holder.State.STOPPING)));
+      Lease lease = loseByDeadline(relay, client, other);
       eventually(() -> leader.current() instanceof Leadership.Vacant);
       relay.cut();
       Instant later = other.inspect("a").holders().get(0).expiresAt().plusSeconds(3);
@@ -56,7 +61,7 @@ class LossTest {
   @Test
   void aLostLeaseThatIsDroppedStopsKeepingOthersOut(DevServer server, Lockside other) throws Exception {
     try (var relay = new Relay(server); var client = relay.connect()) {
-      elsewhere(() -> loseByDeadline(relay, client).token());
+      elsewhere(() -> loseByDeadline(relay, client, other).token());
       relay.cut();
       eventually(() -> {
         System.gc();

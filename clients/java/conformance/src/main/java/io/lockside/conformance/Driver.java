@@ -82,7 +82,7 @@ public final class Driver {
               request,
               request.parent() == null
                   ? client.acquire(name, request.options())
-                  : lease(request.parent()).reenter(request.options()));
+                  : lease(request.parent()).reenterInterruptibly(request.options()));
       case "campaign" -> keep(request, client.campaign(name, request.value(), request.options()));
       case "acquire_all" -> {
         LeaseGroup group = client.acquireAll(request.names(), request.options());

@@ -67,12 +67,17 @@ final class MonoRun {
 
   private synchronized CompletableFuture<Void> acquire(String name) {
     if (cancelled) {
-      return CompletableFuture.completedFuture(null);
+      return new CompletableFuture<>();
     }
     LockOptions options = call.method().inMode(call.method().optionsSince(began));
     Lease parent = CurrentLease.parent(outer, name);
     pending = parent == null ? lockside.acquireAsync(name, options) : parent.reenterAsync(options);
-    return pending.thenAccept(this::keep);
+    return pending.thenAccept(this::keep).exceptionallyCompose(this::unlessCancelled);
+  }
+
+  /** Reactor logs an error that comes after a cancel, so the cancel's own is held back. */
+  private synchronized CompletableFuture<Void> unlessCancelled(Throwable error) {
+    return cancelled ? new CompletableFuture<>() : CompletableFuture.failedFuture(error);
   }
 
   /** Under the same monitor as the cancel, so one of the two closes a grant that crosses it. */

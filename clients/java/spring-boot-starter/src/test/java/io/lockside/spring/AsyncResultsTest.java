@@ -17,6 +17,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -33,6 +34,7 @@ import org.springframework.scheduling.annotation.Async;
 import org.springframework.scheduling.annotation.EnableAsync;
 import org.springframework.web.context.request.async.DeferredResult;
 import reactor.core.publisher.Flux;
+import reactor.core.publisher.Hooks;
 import reactor.core.publisher.Mono;
 
 @ExtendWith(LocksideExtension.class)
@@ -212,12 +214,17 @@ class AsyncResultsTest {
 
   @Test
   void aMonoThatIsRefusedOrCancelledLeavesNothing() throws Exception {
+    List<Throwable> dropped = new CopyOnWriteArrayList<>();
+    Hooks.onErrorDropped(dropped::add);
     try (Lease busy = other.acquire("a")) {
       assertThatThrownBy(jobs.monoOnce()::block).isInstanceOf(LockHeldException.class);
       var waiting = jobs.mono(Mono::never).subscribe();
       eventually(() -> other.inspect(busy.name()).waiterCount() == 1);
       waiting.dispose();
       eventually(() -> other.inspect(busy.name()).waiterCount() == 0);
+      assertThat(dropped).isEmpty();
+    } finally {
+      Hooks.resetOnErrorDropped();
     }
     var running = jobs.mono(() -> Mono.fromFuture(begin())).subscribe();
     entered.get();
