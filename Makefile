@@ -1,6 +1,6 @@
 # CONTRIBUTING.md says what each target needs.
 .NOTPARALLEL:
-.PHONY: run build test lint test-clients test-deploy test-package test-upgrade test-versions sim chaos bench bench-clients redis
+.PHONY: run build test lint test-clients test-deploy test-package dist test-dist test-upgrade test-versions sim chaos bench bench-clients redis
 
 TARGET = $(abspath $(or $(CARGO_TARGET_DIR),target))
 BINARY = $(TARGET)/release/lockside
@@ -38,6 +38,12 @@ test-deploy: redis build
 test-package: redis
 	scripts/test-package
 
+dist:
+	scripts/dist
+
+test-dist: redis dist
+	scripts/test-dist
+
 test-upgrade: redis
 	scripts/test-upgrade
 
@@ -48,7 +54,7 @@ sim:
 	cargo test --release --locked --test sim -- --ignored --nocapture --test-threads 1 $(or $(ONLY),long_run every_broken_rule)
 
 chaos: redis
-	cargo test --release --locked --test chaos -- --ignored --nocapture --test-threads 1
+	cargo test --release --locked --test chaos -- --ignored --nocapture --test-threads 1 $(ONLY)
 
 bench: redis
 	benches/peers/build

@@ -6,6 +6,8 @@
 --   ARGV[2]    the Header, and then the operations, each behind its code
 --   ARGV[3..]  for each operation, the field of the lock that it concerns
 --   reply      a Status, then for most the Meta, the sender's Contact, the News and the answers
+--
+-- A call with only one argument is a poll, for roster/number.lua.
 
 local Call = require('base/call')
 local Clock = require('base/clock')
@@ -60,6 +62,7 @@ local function reply(call, status, answers)
 end
 
 return function(keys, arguments, is_full)
+  if #arguments == 1 then return require('roster/number').draw(arguments[1]) end
   local call, refusal = Call.begin(keys[1], arguments, is_full)
   if not call then return refusal end
   Clock.read(call)

@@ -27,7 +27,7 @@ pub async fn among_many(rounds: usize) -> String {
     let logged = ["slowlog-log-slower-than 2000", "slowlog-max-len 100000"];
     let (empty, full) = tokio::join!(Redis::start(&logged), Redis::start(&logged));
     let servers = tokio::join!(serve(&empty), serve(&full));
-    take(&servers.1, LOCKS, Duration::from_hours(1)).for_each(async |guard| drop(guard.detach())).await;
+    take(&servers.1, LOCKS, Duration::from_hours(1)).for_each(async |guard| drop(guard.leave())).await;
     assert!(full.fields().await > LOCKS);
     // Each new long lease is checked once, and those checks have fallen behind the grants.
     sleep(Duration::from_secs(45)).await;
@@ -115,7 +115,7 @@ pub async fn renewing(leases: usize) -> String {
     sleep(Duration::from_secs(30)).await;
     redis.run("FLUSHALL").await;
     sleep(Duration::from_secs(30)).await;
-    let held = guards.into_iter().filter(Guard::is_held).map(Guard::detach).count();
+    let held = guards.into_iter().filter(Guard::is_held).map(Guard::leave).count();
     assert!(redis.fields().await > held, "Redis lacks leases that are believed in");
     format!(
         "| {leases} leases of 10 s renewed for a minute, 20 ms from Redis, with a FLUSHALL halfway | {} lost; server {:.0} MB at most |",

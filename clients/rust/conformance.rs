@@ -145,8 +145,12 @@ impl Driver {
                 if is_lost { json!({}) } else { std::future::pending().await }
             }
             "release" => self.release(&request["lease"]).await?,
-            "detach" => json!({ "handle": self.take_back(&request["lease"]).await.remove(0).detach().await? }),
-            "adopt" => self.keep(request, vec![client.adopt(request["handle"].as_str().unwrap_or_default()).await?]),
+            "detach" => {
+                json!({ "handle": self.take_back(&request["lease"]).await.remove(0).detach().await? })
+            }
+            "adopt" => {
+                self.keep(request, vec![client.adopt(request["handle"].as_str().unwrap_or_default()).await?])
+            }
             "inspect" => state(&client.inspect(name).await?),
             "list" => {
                 let locks = client.list(request["prefix"].as_str().unwrap_or_default()).await?;

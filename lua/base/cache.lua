@@ -1,4 +1,4 @@
--- All that a Function keeps between calls: tables that were unpacked from some bytes, for when the
+-- What a Function keeps between calls to save work: tables that were unpacked from some bytes, for when the
 -- same bytes come again. It changes no outcome, and under EVAL it is always empty.
 
 local Cache = {}

@@ -26,7 +26,7 @@ local function move_to_shard_time(call, record, given)
   if record.hold_until > 0 then record.hold_until = record.hold_until + most end
 end
 
--- The later of two times counts, and all marks.
+-- The later of two ends counts, the earlier of two limits, and all marks.
 local function merge(holder, remembered)
   holder.expires = math.max(holder.expires, remembered.expires)
   holder.in_the_way_until = math.max(holder.in_the_way_until, remembered.in_the_way_until)
@@ -35,7 +35,9 @@ local function merge(holder, remembered)
   holder.marks = bit.bor(holder.marks, remembered.marks)
   holder.is_stopping = holder.is_stopping or remembered.is_stopping
   holder.is_doubtful = holder.is_doubtful or remembered.is_doubtful
-  if holder.max_until == 0 then holder.max_until = remembered.max_until end
+  if holder.max_until == 0 or (remembered.max_until > 0 and remembered.max_until < holder.max_until) then
+    holder.max_until = remembered.max_until
+  end
   if holder.confirmer ~= remembered.confirmer then holder.confirmer = Limit.EVERYONE end
   if holder.renewed < remembered.renewed then
     holder.renewed = remembered.renewed

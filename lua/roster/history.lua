@@ -14,21 +14,35 @@ end
 local function is_taken_by_others(call)
   local meta = call.meta
   if meta.epoch == 0 or meta.authority == call.sender.authority or is_deserted(call) then return false end
-  local alone_for = meta.authority == Authority.PLAIN and 0 or Limit.BLACKOUT
+  local has_voters = meta.authority == Authority.SENTINEL or meta.authority == Authority.CLUSTER
+  local alone_for = has_voters and Limit.BLACKOUT or 0
   return call.now < meta.last_call + alone_for + meta.grace + Limit.MARGIN
 end
 
--- Returns the name of this node's history, or nil and a Status if the shard must not be touched.
-function History.identify(call)
-  local sender, meta = call.sender, call.meta
+local function by_replication_id(call)
+  local sender = call.sender
   local replication = redis.call('INFO', 'replication')
   if not replication:find('role:master', 1, true) then return nil, Status.NOT_PRIMARY end
   local _, label_end = replication:find('master_replid:', 1, true)
   local replid = replication:sub(label_end + 1, label_end + 40)
   if sender.replid ~= '' and sender.replid ~= replid then return nil, Status.OTHER_HISTORY end
+  return replid .. sender.term
+end
+
+-- [number] A replica runs no Function that may write, so this is a primary.
+local function by_number(call)
+  local Number = require('roster/number')
+  if Number.get() ~= call.sender.replid then return nil, Status.OTHER_HISTORY end
+  return Number.history(call.meta.history, call.sender.replid)
+end
+
+-- Returns the name of this node's history, or nil and a Status if the shard must not be touched.
+function History.identify(call)
+  local name_history = call.sender.authority == Authority.NUMBERED and by_number or by_replication_id
+  local history, refusal = name_history(call)
+  if not history then return nil, refusal end
   if is_taken_by_others(call) then return nil, Status.OTHER_AUTHORITY end
-  local history = replid .. sender.term
-  if meta.history == history and call.now < meta.left_until then return nil, Status.LEFT end
+  if call.meta.history == history and call.now < call.meta.left_until then return nil, Status.LEFT end
   return history
 end
 

@@ -60,8 +60,11 @@ pub struct Acquire {
 impl Acquire {
     pub async fn run(self) -> Result<ExitCode> {
         // This process ends at once. The script that called it is the holder.
-        let lock =
-            self.terms.lock(describe_process(caller() as i32)).unrenewed().wait(self.terms.wait.unwrap_or_default());
+        let lock = self
+            .terms
+            .lock(describe_process(caller() as i32))
+            .unrenewed()
+            .wait(self.terms.wait.unwrap_or_default());
         let client = self.connection.client()?;
         let guard = client.acquire(enter(&client, &self.terms, lock, &Outer::all()).await?).await?;
         if self.terms.ttl.is_none() && stderr().is_terminal() {

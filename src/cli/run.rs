@@ -81,14 +81,18 @@ enum Exit {
     /// By the signal that it got while it was waiting.
     Signal(Signal),
     /// By SIGINT, as its command did.
-    Interrupted { status: ExitCode, by_terminal: bool },
+    Interrupted {
+        status: ExitCode,
+        by_terminal: bool,
+    },
 }
 
 impl Run {
     pub async fn run(self) -> Result<ExitCode> {
         let mut signals = catch_signals()?;
         let mut server = self.embedded.start().await?;
-        let builder = server.as_ref().map_or_else(|| self.connection.builder(), |server| Ok(server.builder()));
+        let builder =
+            server.as_ref().map_or_else(|| self.connection.builder(), |server| Ok(server.builder()));
         let exit = self.run_with(builder?, &mut server, &mut signals).await;
         if let Some(server) = server {
             server.stop().await;
@@ -142,7 +146,9 @@ impl Run {
         // Also a lease that is lost must be released before this process ends: it keeps others out.
         let release = async { client.end(&guard.leave(), !has_started).await };
         if !timeout(RELEASE_PATIENCE, release).await.is_ok_and(|released| released.is_ok()) {
-            complain("could not release the lock; it is free once Redis is back, or once its ttl has run out");
+            complain(
+                "could not release the lock; it is free once Redis is back, or once its ttl has run out",
+            );
         }
         Ok(match outcome? {
             (status, Some(Ending::Interrupted { by_terminal })) => Exit::Interrupted { status, by_terminal },
@@ -170,7 +176,8 @@ impl Run {
     }
 
     fn explain(&self, refusal: &Refusal) -> String {
-        let Some(holder) = refusal.holder.as_ref().filter(|holder| holder.state() == HolderState::Lingering) else {
+        let Some(holder) = refusal.holder.as_ref().filter(|holder| holder.state() == HolderState::Lingering)
+        else {
             return printable(refusal);
         };
         let left = rough(time(holder.expire_time).duration_since(SystemTime::now()).unwrap_or_default());

@@ -40,7 +40,10 @@ fn awaited(status: &GetStatusResponse) -> impl Iterator<Item = &str> {
 
 pub fn pause_in_short(status: &GetStatusResponse) -> Option<String> {
     if status.blackout_shards > 0 {
-        return Some("Redis has no primary, so nothing is granted. Holders keep their leases through the election".into());
+        return Some(
+            "Redis has no primary, so nothing is granted. Holders keep their leases through the election"
+                .into(),
+        );
     }
     let pause = status.pause.as_ref()?;
     let up_to = |left| rough(span(left) + Duration::from_millis(999));
@@ -62,7 +65,8 @@ pub fn pause_in_short(status: &GetStatusResponse) -> Option<String> {
 }
 
 pub fn shards_in_short(status: &GetStatusResponse) -> String {
-    let usual = format!("{} open, {} paused, {} down", status.open_shards, status.paused_shards, status.down_shards);
+    let usual =
+        format!("{} open, {} paused, {} down", status.open_shards, status.paused_shards, status.down_shards);
     match status.blackout_shards {
         0 => usual,
         count => format!("{usual}, {count} in a blackout"),
@@ -80,7 +84,11 @@ fn claims_text(status: &GetStatusResponse) -> String {
         let row = |claim: &Claim| [server.id.clone(), names_of(claim).to_string(), rough(span(claim.length))];
         rows.extend(server.claims.iter().map(row));
     }
-    if rows.is_empty() { String::new() } else { format!("\n\n{}", table(["SERVER", "CLAIM", "LENGTH"], rows.into_iter())) }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!("\n\n{}", table(["SERVER", "CLAIM", "LENGTH"], rows.into_iter()))
+    }
 }
 
 pub fn server_row(status: &GetStatusResponse, server: &Server) -> [String; 7] {

@@ -83,8 +83,13 @@ impl Belief {
         match state {
             State::Held(deadline) if !deadline.is_ahead() => {
                 // The server stops confirming a little before this clock would.
-                let is_at_max_hold = self.max_until.is_some_and(|until| until - deadline.at < Duration::from_secs(1));
-                self.lose(if is_at_max_hold { "its max_hold has ended" } else { "no renewal got through in time" });
+                let is_at_max_hold =
+                    self.max_until.is_some_and(|until| until - deadline.at < Duration::from_secs(1));
+                self.lose(if is_at_max_hold {
+                    "its max_hold has ended"
+                } else {
+                    "no renewal got through in time"
+                });
                 *self.state.lock()
             }
             state => state,

@@ -51,7 +51,14 @@ pub struct Builder {
 
 impl Builder {
     pub(super) fn new(address: String) -> Self {
-        Self { address, tls: None, token: None, patience: None, outage_patience: Duration::ZERO, longest_rest: Duration::MAX }
+        Self {
+            address,
+            tls: None,
+            token: None,
+            patience: None,
+            outage_patience: Duration::ZERO,
+            longest_rest: Duration::MAX,
+        }
     }
 
     /// Connects over TLS.

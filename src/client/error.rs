@@ -94,7 +94,8 @@ impl Error {
             _ if reason == "RECOVERING" => Self::Recovering(message),
             _ if reason == "INTERNAL" => Self::Internal(message),
             _ => {
-                let known = ["REDIS_DOWN", "SHUTTING_DOWN", "CANCELLED"].into_iter().find(|known| *known == reason);
+                let known =
+                    ["REDIS_DOWN", "SHUTTING_DOWN", "CANCELLED"].into_iter().find(|known| *known == reason);
                 Self::Unavailable(Outage { reason: known.unwrap_or(UNREACHABLE), message })
             }
         }
@@ -135,7 +136,8 @@ impl Error {
     /// Says which server could not be reached.
     pub(super) fn at(mut self, address: &str) -> Self {
         if let Self::Unavailable(outage) = &mut self
-            && let Some(cause) = outage.message.strip_prefix(CANNOT_REACH).filter(|cause| cause.starts_with(':'))
+            && let Some(cause) =
+                outage.message.strip_prefix(CANNOT_REACH).filter(|cause| cause.starts_with(':'))
         {
             outage.message = format!("{CANNOT_REACH} at {address}{cause}");
         }

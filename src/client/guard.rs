@@ -94,7 +94,9 @@ impl Guard {
     /// within its ttl. Returns the lease's id. If this fails, the lock is released.
     pub async fn detach(self) -> Result<String, Error> {
         if self.releases_on_exit {
-            return Err(Error::Invalid("a lease with release_on_exit cannot be handed to another process".into()));
+            return Err(Error::Invalid(
+                "a lease with release_on_exit cannot be handed to another process".into(),
+            ));
         }
         self.client.extend(self.lease_id(), None).await?;
         if self.is_held() { Ok(self.leave()) } else { Err(Error::Lost) }

@@ -32,7 +32,10 @@ pub(super) fn to_proto(span: Duration) -> prost_types::Duration {
 impl Lock {
     /// The lock of this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { request: AcquireRequest { name: name.into(), renews: true, ..AcquireRequest::default() }, wait: None }
+        Self {
+            request: AcquireRequest { name: name.into(), renews: true, ..AcquireRequest::default() },
+            wait: None,
+        }
     }
 
     /// How long the lock stays taken after this process dies or loses touch.

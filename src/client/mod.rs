@@ -110,7 +110,13 @@ impl Client {
         Builder::new(address.into())
     }
 
-    fn start(channel: Channel, address: String, patience: Option<Duration>, outage_patience: Duration, longest_rest: Duration) -> Self {
+    fn start(
+        channel: Channel,
+        address: String,
+        patience: Option<Duration>,
+        outage_patience: Duration,
+        longest_rest: Duration,
+    ) -> Self {
         Self(Arc::new(Shared {
             pipeline: Pipeline::start(channel.clone()),
             renewer: Renewer::start(channel.clone(), longest_rest),
@@ -138,8 +144,12 @@ impl Client {
         }
         let address = &self.0.address;
         let path = address.strip_prefix("unix://").or(address.strip_prefix("unix:"));
-        let path = path.ok_or_else(|| Error::Invalid("release_on_exit needs a connection over a Unix socket".into()))?;
-        Ok(proto::AcquireRequest { socket_inode: files::inode_of(path).map_err(Error::unreachable)?, ..request.clone() })
+        let path = path
+            .ok_or_else(|| Error::Invalid("release_on_exit needs a connection over a Unix socket".into()))?;
+        Ok(proto::AcquireRequest {
+            socket_inode: files::inode_of(path).map_err(Error::unreachable)?,
+            ..request.clone()
+        })
     }
 
     /// A server that has restarted during the try has another socket, which is no reason to give up.
@@ -171,11 +181,14 @@ impl Client {
         let requests = &[lock.into_repeatable(&self.0.owner)];
         let doubt = &Doubt::new(self, requests);
         let lease = self.repeat(wait, self.0.patience, |wait| async move {
-            let request = proto::AcquireRequest { wait: Some(to_proto(wait)), ..self.for_this_try(&requests[0])? };
+            let request =
+                proto::AcquireRequest { wait: Some(to_proto(wait)), ..self.for_this_try(&requests[0])? };
             let sent = Vec::from_iter(request.release_on_exit.then(|| request.clone()));
             let asked = Instant::now();
             doubt.note(match doubt.ask(request).await {
-                Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => still_running(lease, asked),
+                Ok(Reply::Acquire(proto::AcquireResponse { lease: Some(lease) })) => {
+                    still_running(lease, asked)
+                }
                 Ok(_) => Err(Error::broken_stream()),
                 Err(error) => Err(self.unless_restarted(error, &sent)),
             })
@@ -194,19 +207,28 @@ impl Client {
             &locks.into_iter().map(|lock| lock.into().into_repeatable(&self.0.owner)).collect();
         let doubt = &Doubt::new(self, requests);
         let leases = self.repeat(wait, self.0.patience, |wait| async move {
-            let sent = requests.iter().map(|request| self.for_this_try(request)).collect::<Result<Vec<_>, _>>()?;
+            let sent =
+                requests.iter().map(|request| self.for_this_try(request)).collect::<Result<Vec<_>, _>>()?;
             let request = proto::AcquireAllRequest { requests: sent.clone(), wait: Some(to_proto(wait)) };
             let asked = Instant::now();
             // Unlike the Pipeline, a unary call that is dropped never shows its grant.
             doubt.begin();
             doubt.note(match self.stub().acquire_all(request).await {
-                Ok(response) => {
-                    response.into_inner().leases.into_iter().map(|lease| still_running(lease, asked)).collect()
-                }
+                Ok(response) => response
+                    .into_inner()
+                    .leases
+                    .into_iter()
+                    .map(|lease| still_running(lease, asked))
+                    .collect(),
                 Err(status) => Err::<Vec<_>, _>(self.unless_restarted(status.into(), &sent)),
             })
         });
-        Ok(leases.await?.into_iter().zip(requests).map(|(lease, request)| self.guard(lease, request)).collect())
+        Ok(leases
+            .await?
+            .into_iter()
+            .zip(requests)
+            .map(|(lease, request)| self.guard(lease, request))
+            .collect())
     }
 
     /// Takes over a lease that another process has [detached](Guard::detach). Cancel-safe.
@@ -282,7 +304,12 @@ impl Client {
         let max_hold = request.max_hold.map(|max_hold| span(Some(max_hold)));
         let belief = Arc::new(Belief::new(lease, deadline, max_hold));
         let _ = self.0.renewer.send(Arc::downgrade(&belief));
-        Guard { client: self.clone(), belief, releases_on_exit: request.release_on_exit, release_on_drop: true }
+        Guard {
+            client: self.clone(),
+            belief,
+            releases_on_exit: request.release_on_exit,
+            release_on_drop: true,
+        }
     }
 }
 

@@ -156,7 +156,9 @@ impl Renewer {
         let mut lease_ids = Vec::new();
         let mut stopping_lease_ids = Vec::new();
         renewals.retain_mut(|renewal| {
-            let Some(belief) = renewal.belief.upgrade().filter(|belief| belief.deadline().is_some() || belief.is_stopping()) else {
+            let Some(belief) =
+                renewal.belief.upgrade().filter(|belief| belief.deadline().is_some() || belief.is_stopping())
+            else {
                 renewal.id.iter().for_each(|id| drop(self.followed.remove(id)));
                 return false;
             };

@@ -54,11 +54,11 @@ impl Client {
             let (since, _) = *setback.get_or_insert((Instant::now(), is_paused));
             let bears_it_for = match patience {
                 Some(patience) if is_paused && since.elapsed() >= patience => self.longest_pause().await,
-                Some(patience) if error.reason() == Some("REDIS_DOWN") => patience.max(self.0.outage_patience),
-                Some(patience) => patience,
-                None if error.is_unreachable() => {
-                    RECONNECT_PATIENCE.saturating_sub(since - started)
+                Some(patience) if error.reason() == Some("REDIS_DOWN") => {
+                    patience.max(self.0.outage_patience)
                 }
+                Some(patience) => patience,
+                None if error.is_unreachable() => RECONNECT_PATIENCE.saturating_sub(since - started),
                 None => Duration::ZERO,
             };
             let left = ends.map_or(Duration::MAX, |ends| ends - Instant::now());

@@ -80,7 +80,9 @@ impl AdminService for Api {
             // A claim has a lock's name in it.
             let visible = caller.visible_prefixes("").unwrap_or_default();
             for server in &mut status.servers {
-                server.claims.retain(|(names, _)| visible.iter().any(|prefix| names.prefix.starts_with(prefix)));
+                server
+                    .claims
+                    .retain(|(names, _)| visible.iter().any(|prefix| names.prefix.starts_with(prefix)));
             }
             Ok(proto::GetStatusResponse {
                 server_id: status.server.map(|id| id.to_string()).unwrap_or_default(),

@@ -68,7 +68,8 @@ impl Core {
             )
         });
         let peer = request.extensions().get::<Arc<Peer>>().cloned().unwrap_or_default();
-        let is_forwarded = peer.process.is_ok() && PROXY_HEADERS.iter().any(|name| request.metadata().contains_key(*name));
+        let is_forwarded =
+            peer.process.is_ok() && PROXY_HEADERS.iter().any(|name| request.metadata().contains_key(*name));
         Caller { peer, received: Instant::now(), is_forwarded, token, policy: self.policy.clone() }
     }
 }

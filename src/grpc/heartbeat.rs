@@ -10,7 +10,9 @@ use futures_util::{
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tonic::{Status, Streaming};
 
-use super::{Api, DUPLEX_STREAM_BYTES, ITEM_BYTES, Responses, auth::Role, caller::Caller, inbound::check_count};
+use super::{
+    Api, DUPLEX_STREAM_BYTES, ITEM_BYTES, Responses, auth::Role, caller::Caller, inbound::check_count,
+};
 use crate::{
     lock::{Beat, Heartbeat},
     model::{Error, LeaseId, Result},
@@ -95,7 +97,10 @@ impl Beats {
         ids.iter().map(|id| self.api.ids.decode(field, id)).collect()
     }
 
-    fn start(&self, HeartbeatRequest { lease_ids, sequence, stopping_lease_ids }: HeartbeatRequest) -> Result<Renewal> {
+    fn start(
+        &self,
+        HeartbeatRequest { lease_ids, sequence, stopping_lease_ids }: HeartbeatRequest,
+    ) -> Result<Renewal> {
         let received = Instant::now();
         let count = lease_ids.len() + stopping_lease_ids.len();
         check_count("lease_ids", count)?;

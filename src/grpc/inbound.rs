@@ -75,7 +75,11 @@ impl Core {
         Ok(Some(parent.lease))
     }
 
-    pub(super) fn withdrawal(&self, caller: &Caller, request: &proto::WithdrawRequest) -> Result<(Name, Key)> {
+    pub(super) fn withdrawal(
+        &self,
+        caller: &Caller,
+        request: &proto::WithdrawRequest,
+    ) -> Result<(Name, Key)> {
         let name = caller.name(Role::Lock, &request.name)?;
         let parent = self.parent(&name, &request.parent_lease_id)?;
         let key = Key::from_secret(&request.retry_secret, &name, parent.as_ref())?;
@@ -95,13 +99,18 @@ impl Core {
             min_hold: self
                 .ttls
                 .check_min_hold(duration("min_hold", request.min_hold)?.unwrap_or_default())?,
-            max_hold: duration("max_hold", request.max_hold)?.map(|it| self.ttls.check_max_hold(it)).transpose()?,
+            max_hold: duration("max_hold", request.max_hold)?
+                .map(|it| self.ttls.check_max_hold(it))
+                .transpose()?,
             renews: request.renews,
             details: caller.details(request)?,
         };
         let parent = self.parent(&name, &request.parent_lease_id)?;
         if parent.is_some() && matches!(terms.mode, Mode::Semaphore(_)) {
-            return Err(Error::bad_field("parent_lease_id", "must be unset for a semaphore, which cannot be re-entered"));
+            return Err(Error::bad_field(
+                "parent_lease_id",
+                "must be unset for a semaphore, which cannot be re-entered",
+            ));
         }
         let key = match request.retry_secret.as_str() {
             "" => None,

@@ -103,8 +103,7 @@ impl LockService for Api {
     ) -> Answer<proto::AcquireAllResponse> {
         self.serve(&self.tallies.acquire_all, request, |caller, request| async move {
             let (requests, wait) = self.requests(&caller, &request)?;
-            let processes =
-                request.requests.iter().map(|request| caller.process_to_watch(request));
+            let processes = request.requests.iter().map(|request| caller.process_to_watch(request));
             let processes = processes.collect::<Result<Vec<_>>>()?;
             let grants = self.locks.acquire_all(requests, wait).await?.into_iter().zip(processes);
             let leases =

@@ -118,7 +118,10 @@ impl Metered {
                 self.message_left -= part.len();
                 bytes = rest;
                 if self.fields.count > MOST_FIELDS {
-                    return Err(Error::bad_field("a message", format!("must have at most {ITEMS_PER_MESSAGE} items")));
+                    return Err(Error::bad_field(
+                        "a message",
+                        format!("must have at most {ITEMS_PER_MESSAGE} items"),
+                    ));
                 }
                 continue;
             }
@@ -151,7 +154,10 @@ impl http_body::Body for Metered {
     type Data = Bytes;
     type Error = Status;
 
-    fn poll_frame(mut self: Pin<&mut Self>, task: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        task: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
         if self.message_left == 0 {
             self.held = None;
         }
@@ -173,7 +179,11 @@ impl http_body::Body for Metered {
 #[test]
 fn fields_are_counted_however_the_bytes_are_cut() {
     use prost::Message;
-    let request = crate::proto::HeartbeatRequest { lease_ids: vec!["x".repeat(200); 3], sequence: 1 << 40, ..Default::default() };
+    let request = crate::proto::HeartbeatRequest {
+        lease_ids: vec!["x".repeat(200); 3],
+        sequence: 1 << 40,
+        ..Default::default()
+    };
     for size in [1, 7, 1000] {
         let mut fields = Fields::default();
         request.encode_to_vec().chunks(size).for_each(|chunk| fields.follow(chunk));

@@ -16,7 +16,11 @@ use tonic::{
 use tower::Service;
 
 use super::{metering::Metered, shared_stream::SharedStream};
-use crate::{limits::LARGE_REQUEST_BYTES, lock::{Memory, Quota}, model::Error};
+use crate::{
+    limits::LARGE_REQUEST_BYTES,
+    lock::{Memory, Quota},
+    model::Error,
+};
 
 #[derive(Clone)]
 pub struct Middleware<S> {
@@ -29,7 +33,11 @@ impl<S> Middleware<S> {
     pub fn layer(memory: Arc<Memory>) -> impl tower::Layer<S, Service = Self> + Clone {
         let quota =
             Arc::new(Quota::new("bytes of large requests arriving at one server", LARGE_REQUEST_BYTES));
-        tower::layer::layer_fn(move |inner| Self { inner, large_requests: quota.clone(), memory: memory.clone() })
+        tower::layer::layer_fn(move |inner| Self {
+            inner,
+            large_requests: quota.clone(),
+            memory: memory.clone(),
+        })
     }
 }
 
@@ -62,7 +70,8 @@ where
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let deadline = timeout_of(request.headers()).and_then(|timeout| Instant::now().checked_add(timeout));
-        let request = request.map(|body| Metered::wrap(body, self.large_requests.clone(), self.memory.clone()));
+        let request =
+            request.map(|body| Metered::wrap(body, self.large_requests.clone(), self.memory.clone()));
         let call = self.inner.call(request).map_ok(SharedStream::swap_in);
         let Some(deadline) = deadline else { return Box::pin(call) };
         // tonic would answer CANCELLED. It starts its own timer just after this one, and looks at this one first.

@@ -18,7 +18,9 @@ use tokio::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Api, DUPLEX_STREAM_BYTES, Responses, caller::Caller, inbound::check_count, lock_service::Granted};
+use super::{
+    Api, DUPLEX_STREAM_BYTES, Responses, caller::Caller, inbound::check_count, lock_service::Granted,
+};
 use crate::{
     limits::{ITEMS_PER_MESSAGE, PIPELINE_OPEN_CALLS},
     model::{Error, Lease, Result},

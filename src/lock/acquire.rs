@@ -46,7 +46,10 @@ impl Locks {
 
     /// [journal] The caller counts on its whole ttl or min_hold, so it waits however slow the disk is.
     pub(super) async fn await_journal(&self, lease: &mut Lease) -> Result<()> {
-        self.closing.run_until_cancelled(self.store.await_journal(lease, false)).await.ok_or(Error::ShuttingDown)?;
+        self.closing
+            .run_until_cancelled(self.store.await_journal(lease, false))
+            .await
+            .ok_or(Error::ShuttingDown)?;
         if lease.deadline <= Instant::now() { Err(Error::RedisDown) } else { Ok(()) }
     }
 

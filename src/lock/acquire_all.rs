@@ -45,7 +45,8 @@ impl Locks {
                     for lease in &mut leases {
                         self.await_journal(lease).await?;
                     }
-                    let grants = leases.into_iter().zip(attempts).map(|(lease, attempt)| Grant { lease, attempt });
+                    let grants =
+                        leases.into_iter().zip(attempts).map(|(lease, attempt)| Grant { lease, attempt });
                     let mut grants: Vec<_> = order.iter().zip(grants).collect();
                     grants.sort_by_key(|(position, _)| **position);
                     return Ok(grants.into_iter().map(|(_, grant)| grant).collect());

@@ -131,7 +131,12 @@ impl Locks {
     }
 
     /// Says whether the shard is paused.
-    async fn scan(&self, at: &mut PageToken, known: &mut HashMap<Name, LockState>, filter: &ListFilter<'_>) -> Result<bool> {
+    async fn scan(
+        &self,
+        at: &mut PageToken,
+        known: &mut HashMap<Name, LockState>,
+        filter: &ListFilter<'_>,
+    ) -> Result<bool> {
         let ListFilter { prefix, contended_only, allow_incomplete } = *filter;
         let cursor = at.cursor.to_string().into();
         let prefix = prefix.to_owned().into();

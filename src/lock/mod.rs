@@ -152,11 +152,15 @@ impl Locks {
 
     pub async fn inspect(&self, name: &Name, allow_incomplete: bool) -> Result<LockState> {
         self.memory.check()?;
-        self.read(name, Inspect { waiters: limits::WAITERS_SHOWN, allow_incomplete, ..Inspect::default() }).await
+        self.read(name, Inspect { waiters: limits::WAITERS_SHOWN, allow_incomplete, ..Inspect::default() })
+            .await
     }
 
     async fn read(&self, name: &Name, inspect: Inspect) -> Result<LockState> {
-        let mut state = self.read_leases(name, inspect).await?.ok_or_else(|| Error::Internal("a lock was not shown".into()))?;
+        let mut state = self
+            .read_leases(name, inspect)
+            .await?
+            .ok_or_else(|| Error::Internal("a lock was not shown".into()))?;
         state.sort_holders();
         Ok(state)
     }
@@ -164,12 +168,18 @@ impl Locks {
     /// It has a holder for each lease. `None` if the lock has had no change since the one that is named.
     /// A large crowd is read in parts, so that no script call takes long.
     async fn read_leases(&self, name: &Name, mut inspect: Inspect) -> Result<Option<LockState>> {
-        let Some((mut state, mut next_page)) = self.store.inspect(name, inspect.clone()).await? else { return Ok(None) };
+        let Some((mut state, mut next_page)) = self.store.inspect(name, inspect.clone()).await? else {
+            return Ok(None);
+        };
         let mut part = state.weight();
         let _turn = if next_page > 0 { self.crowded_reads.acquire().await.ok() } else { None };
         while next_page > inspect.from_page {
             self.memory.charge(COPIES_OF_A_HOLDER * part)?;
-            inspect = Inspect { from_page: next_page, allow_incomplete: inspect.allow_incomplete, ..Inspect::default() };
+            inspect = Inspect {
+                from_page: next_page,
+                allow_incomplete: inspect.allow_incomplete,
+                ..Inspect::default()
+            };
             let Some((more, page)) = self.store.inspect(name, inspect.clone()).await? else { break };
             part = more.weight();
             next_page = page;

@@ -77,7 +77,9 @@ impl Memory {
     }
 
     fn take(&self, bytes: usize, leaving: usize) -> Result<()> {
-        let charged = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes).filter(|left| *left >= leaving));
+        let charged = self
+            .room
+            .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes).filter(|left| *left >= leaving));
         charged.map(drop).map_err(|_| Error::Overloaded("the server is near its --max-memory".into()))
     }
 

@@ -108,7 +108,8 @@ impl Heartbeat {
     pub fn beat(&self, ids: Vec<LeaseId>, stopping: &[LeaseId]) -> impl Future<Output = Beat> + use<> {
         let store = self.locks.store.clone();
         stopping.iter().for_each(|id| store.stop(id));
-        let under_way: Vec<_> = ids.iter().map(|id| store.extend(id, None, Some(self.follower.clone()))).collect();
+        let under_way: Vec<_> =
+            ids.iter().map(|id| store.extend(id, None, Some(self.follower.clone()))).collect();
         async move {
             // Together, so that a slow disk is waited for once.
             let outcomes = join_all(under_way.into_iter().map(|pending| renewed(&store, pending))).await;

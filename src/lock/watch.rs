@@ -94,7 +94,11 @@ impl Feed {
         let mut state = known.state.clone();
         state.sort_holders();
         let outline = state.holders.iter().map(|holder| (holder.token, holder.state)).collect();
-        self.latest.send_replace(Some(Reading { asked, state: Arc::new(Shared { state, encoded: OnceLock::new() }), outline }));
+        self.latest.send_replace(Some(Reading {
+            asked,
+            state: Arc::new(Shared { state, encoded: OnceLock::new() }),
+            outline,
+        }));
     }
 }
 
@@ -174,13 +178,16 @@ impl Locks {
             if known.is_none() || check_at <= now {
                 check_at = now + CHECK_INTERVAL;
                 let unless_change = known.as_ref().map_or(0, |known| known.state.change);
-                let outcome = self.read_leases(&name, Inspect { watch_for: WATCH_FOR, unless_change, ..Inspect::default() }).await;
+                let outcome = self
+                    .read_leases(&name, Inspect { watch_for: WATCH_FOR, unless_change, ..Inspect::default() })
+                    .await;
                 if matches!(outcome, Ok(_) | Err(Error::Recovering(..))) {
                     *feed.answered.lock() = Some(now);
                 }
                 match outcome {
                     Ok(Some(state)) => {
-                        let changes_at = state.next_change.map(|left| Instant::now() + left.max(Duration::from_millis(1)));
+                        let changes_at =
+                            state.next_change.map(|left| Instant::now() + left.max(Duration::from_millis(1)));
                         known = Some(Known { state, changes_at });
                     }
                     Ok(None) => {}

@@ -200,7 +200,11 @@ impl Activity {
         self.contended(name, waited, now);
         // Waiting is what a semaphore is for.
         let is_for_permit = holder.is_some_and(|holder| matches!(holder.mode, Mode::Semaphore(_)));
-        let slow = if is_for_permit { self.interests.slow_wait.max(self.interests.long_hold) } else { self.interests.slow_wait };
+        let slow = if is_for_permit {
+            self.interests.slow_wait.max(self.interests.long_hold)
+        } else {
+            self.interests.slow_wait
+        };
         if waited >= slow && self.waits_log.take(now) {
             let (lock, holder) = (name.as_str(), holder.map(|holder| holder.details.owner()));
             warn!(lock, holder, seconds = waited.as_secs_f32(), "a slow wait");

@@ -113,7 +113,11 @@ impl Metrics {
             redis_errors as "redis_errors": "Batches that got no usable answer";
             pauses as "pauses": "Pauses of a shard after a possible loss of data";
         }
-        registry.register("build", "The server's release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+        registry.register(
+            "build",
+            "The server's release",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
         registry
     }
 }

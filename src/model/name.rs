@@ -57,7 +57,9 @@ impl Names {
     }
 
     pub fn has_all(&self, others: &Self) -> bool {
-        self.shortest <= others.shortest && others.longest <= self.longest && others.prefix.starts_with(&self.prefix)
+        self.shortest <= others.shortest
+            && others.longest <= self.longest
+            && others.prefix.starts_with(&self.prefix)
     }
 }
 

@@ -6,10 +6,10 @@ use redis::InfoDict;
 use tokio::time::Instant;
 
 use super::{
-    Findings, Node, RedisUrl, Transport, Trouble, ballot::Ballot, cluster::Cluster, plain::Plain,
-    sentinel::Sentinels,
+    Findings, Node, RedisUrl, Transport, Trouble, ballot::Ballot, cluster::Cluster, keys::shard_keys,
+    number::Question, plain::Plain, sentinel::Sentinels,
 };
-use crate::script::AuthorityKind;
+use crate::{model::ServerId, script::AuthorityKind};
 
 /// Where Redis is, and how to reach it.
 #[derive(Clone)]
@@ -17,6 +17,8 @@ pub struct Access {
     pub url: RedisUrl,
     pub data: Arc<dyn Transport>,
     pub sentinels: Arc<dyn Transport>,
+    /// The operator's word that the URL leads to one primary, where Redis does not show its replication.
+    pub is_single_primary: bool,
 }
 
 pub enum Authority {
@@ -27,8 +29,8 @@ pub enum Authority {
 
 impl Authority {
     /// Asks the URL's nodes what kind of Redis they are, until one answers.
-    pub async fn detect(access: &Access) -> Result<Self, Trouble> {
-        let Access { url, data, sentinels } = access.clone();
+    pub async fn detect(access: &Access, namespace: &str, server: ServerId) -> Result<Self, Trouble> {
+        let Access { url, data, sentinels, is_single_primary } = access.clone();
         if let Some(name) = url.sentinel_name {
             return Ok(Self::Sentinels(Sentinels::new(name, url.addresses, sentinels, data)));
         }
@@ -40,7 +42,12 @@ impl Authority {
             return Err(ballot.trouble.take().unwrap_or(Trouble::NotVouchedFor));
         };
         if info.contains_key(&"dragonfly_version") {
-            Err(Trouble::Unfit(address, "it is Dragonfly, whose master_replid stays the same when it is promoted"))
+            Err(Trouble::Unfit(
+                address,
+                "it is Dragonfly, whose master_replid stays the same when it is promoted",
+            ))
+        } else if is_single_primary && info.get::<u8>("cluster_enabled") == Some(1) {
+            Err(Trouble::Unfit(address, "it is a Cluster, which --redis-single-primary rules out"))
         } else if info.get::<u8>("cluster_enabled") == Some(1) {
             // A service that only looks like a Cluster may not get as far as a poll.
             super::plain::history_in(&info, &address)?;
@@ -50,12 +57,15 @@ impl Authority {
         } else if url.addresses.len() > 1 {
             Err(Trouble::NotCluster(address))
         } else {
-            Ok(Self::Plain(Plain::new(&data, address)))
+            let question =
+                is_single_primary.then(|| Question::new(shard_keys(namespace, 1).concat(), server));
+            Ok(Self::Plain(Plain::new(&data, address, question)))
         }
     }
 
     pub fn kind(&self) -> AuthorityKind {
         match self {
+            Self::Plain(plain) if plain.question.is_some() => AuthorityKind::Numbered,
             Self::Plain(_) => AuthorityKind::Plain,
             Self::Sentinels(_) => AuthorityKind::Sentinel,
             Self::Cluster(_) => AuthorityKind::Cluster,

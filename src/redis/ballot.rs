@@ -41,7 +41,8 @@ impl Nodes {
 impl Voters {
     /// `nodes` may have addresses of voters that are gone for good, or two for one voter.
     pub(super) fn among(nodes: &[Arc<Node>], count: usize) -> Self {
-        let silent: Vec<_> = nodes.iter().filter(|node| node.is_silent()).map(|node| node.address.clone()).collect();
+        let silent: Vec<_> =
+            nodes.iter().filter(|node| node.is_silent()).map(|node| node.address.clone()).collect();
         let lacking = count.saturating_sub(nodes.len() - silent.len());
         Self { count, silent: silent.into_iter().take(lacking).collect() }
     }

@@ -66,7 +66,8 @@ impl Witnesses {
         let mut last = self.voters.remove(&testimony.voter);
         let mut agrees_since = last.as_ref().map_or(asked, |last| last.agrees_since);
         let is_out_of_step = |last: &mut Heard| {
-            last.clock > testimony.clock + CLOCK_TOLERANCE || !last.fits(testimony.clock - last.clock, asked, received)
+            last.clock > testimony.clock + CLOCK_TOLERANCE
+                || !last.fits(testimony.clock - last.clock, asked, received)
         };
         if last.take_if(is_out_of_step).is_some() {
             // Either clock may be the one that was wrong.
@@ -78,7 +79,8 @@ impl Witnesses {
             // A ping that was answered in between, and then sent anew, would be younger.
             let goes_on = last.as_ref().and_then(|last| {
                 let before = last.silences.get(&shard).filter(|before| before.primary == primary)?;
-                let is_same_ping = age > received - last.asked && last.fits(age.checked_sub(before.age)?, asked, received);
+                let is_same_ping =
+                    age > received - last.asked && last.fits(age.checked_sub(before.age)?, asked, received);
                 is_same_ping.then_some(before.known_since)
             });
             silences.insert(shard, Silence { primary, age, known_since: goes_on.unwrap_or(received) });
@@ -86,7 +88,10 @@ impl Witnesses {
         if self.voters.len() == MOST_VOTERS {
             self.voters.clear();
         }
-        self.voters.insert(testimony.voter, Heard { asked, received, clock: testimony.clock, agrees_since, silences });
+        self.voters.insert(
+            testimony.voter,
+            Heard { asked, received, clock: testimony.clock, agrees_since, silences },
+        );
     }
 
     /// What those who `may_vote` have proven, in the poll that began at `asked`, of an electorate of that size.
@@ -98,7 +103,8 @@ impl Witnesses {
         asked: Instant,
     ) -> Option<Blackout> {
         let present = self.voters.iter().filter(|(id, heard)| heard.asked == asked && may_vote(id));
-        let mut silent: Vec<_> = present.filter_map(|(_, heard)| Some((heard, heard.silences.get(&shard)?))).collect();
+        let mut silent: Vec<_> =
+            present.filter_map(|(_, heard)| Some((heard, heard.silences.get(&shard)?))).collect();
         silent.sort_by_key(|(_, silence)| silence.known_since);
         let primary = &silent.first()?.1.primary;
         let majority: Vec<_> = silent.iter().filter(|(_, silence)| silence.primary == *primary).collect();
@@ -123,7 +129,8 @@ mod tests {
             for (voter, (clock, age)) in voters.iter().enumerate() {
                 let unheard = (*age > 0).then(|| (0, ("p".into(), Duration::from_millis(*age))));
                 let clock = RedisTime(1000 * *clock as i64);
-                let testimony = Testimony { voter: voter.to_string(), clock, unheard: unheard.into_iter().collect() };
+                let testimony =
+                    Testimony { voter: voter.to_string(), clock, unheard: unheard.into_iter().collect() };
                 witnesses.hear(testimony, asked, asked);
             }
             blackout = witnesses.blackout(0, |_| true, 3, asked);
@@ -135,7 +142,10 @@ mod tests {
     fn it_begins_when_the_last_of_a_majority_is_known_to_be_deaf() {
         let polls = [(0, [(0, 0); 2]), (1000, [(1000, 600), (1000, 0)]), (2000, [(2000, 1600), (2000, 700)])];
         assert_eq!(proven_after(&polls[..2]), None);
-        assert_eq!(proven_after(&[&polls[..], &[(5000, [(5000, 4600), (5000, 3700)])]].concat()), Some((2000, 0)));
+        assert_eq!(
+            proven_after(&[&polls[..], &[(5000, [(5000, 4600), (5000, 3700)])]].concat()),
+            Some((2000, 0))
+        );
     }
 
     #[test]

@@ -50,7 +50,8 @@ impl Cluster {
     }
 
     fn whom_to_ask(&self) -> Vec<Address> {
-        let members = if self.ask_everyone { self.known.members.iter().collect() } else { self.known.voters() };
+        let members =
+            if self.ask_everyone { self.known.members.iter().collect() } else { self.known.voters() };
         let mut addresses: Vec<_> = members.iter().map(|member| member.address().clone()).collect();
         if self.ask_everyone {
             addresses.extend(self.seeds.iter().cloned());
@@ -66,9 +67,13 @@ impl Cluster {
         let mut ballot = Ballot::open(nodes, |node| ask(node, self.preference.clone()));
         let mut pictures = Vec::<ClusterNodes>::new();
         let mut findings = Findings::default();
-        while !is_decided(&findings) && let Some(answer) = ballot.next_or_failure().await {
-            let is_new = |picture: &ClusterNodes| pictures.iter().all(|other| other.myself() != picture.myself());
-            if let Some(mut picture) = answer.filter(|picture| picture.myself().is_some() && is_new(picture)) {
+        while !is_decided(&findings)
+            && let Some(answer) = ballot.next_or_failure().await
+        {
+            let is_new =
+                |picture: &ClusterNodes| pictures.iter().all(|other| other.myself() != picture.myself());
+            if let Some(mut picture) = answer.filter(|picture| picture.myself().is_some() && is_new(picture))
+            {
                 self.broken_links.take_in(&mut picture, |address| self.nodes.refuses_connections(address));
                 if let Some(testimony) = picture.testimony() {
                     self.witnesses.hear(testimony, started, Instant::now());
@@ -81,14 +86,18 @@ impl Cluster {
                 ballot.close_soon();
             }
         }
-        let is_known = |address: &Address| self.known.members.iter().any(|member| member.address() == address);
+        let is_known =
+            |address: &Address| self.known.members.iter().any(|member| member.address() == address);
         self.nodes.keep(|address| self.seeds.contains(address) || is_known(address));
         self.broken_links.keep_voters(|id| self.known.member(id).is_some());
         self.ask_everyone = findings.shards.is_empty() || findings.shards.iter().any(Option::is_none);
 
-        let voters: Vec<_> = self.known.voters().iter().map(|voter| self.nodes.get(voter.address())).collect();
+        let voters: Vec<_> =
+            self.known.voters().iter().map(|voter| self.nodes.get(voter.address())).collect();
         if self.ask_everyone {
-            let deaf = pictures.iter().filter(|picture| picture.testimony().is_some_and(|it| !it.unheard.is_empty()));
+            let deaf = pictures
+                .iter()
+                .filter(|picture| picture.testimony().is_some_and(|it| !it.unheard.is_empty()));
             findings.trouble = Some(ballot.failure(voters.len(), deaf.count(), "voting Cluster nodes"));
         }
         findings.voters = Voters::among(&voters, voters.len());
@@ -104,7 +113,11 @@ impl Cluster {
         Findings {
             shards: verdict.owners.iter().map(|owner| owner.map(&mut route)).collect(),
             blackouts: (0..CLUSTER_SHARDS).map(blackout).collect(),
-            primaries: verdict.sound_primaries.iter().map(|member| (member.addresses(), route(member))).collect(),
+            primaries: verdict
+                .sound_primaries
+                .iter()
+                .map(|member| (member.addresses(), route(member)))
+                .collect(),
             ..Findings::default()
         }
     }
@@ -117,7 +130,8 @@ fn is_decided(findings: &Findings) -> bool {
 
 async fn ask(node: Arc<Node>, preference: Preference) -> RedisResult<ClusterNodes> {
     let values = node.send(redis::pipe().cmd("CLUSTER").arg("NODES").cmd("TIME")).await?;
-    let (text, (seconds, micros)): (String, (i64, i64)) = from_redis_value(Value::Array(values).extract_error()?)?;
+    let (text, (seconds, micros)): (String, (i64, i64)) =
+        from_redis_value(Value::Array(values).extract_error()?)?;
     let clock = RedisTime(seconds.saturating_mul(1_000_000).saturating_add(micros));
     let mut picture = ClusterNodes::parse(&text, &node.address, clock);
     if picture.has_names() {

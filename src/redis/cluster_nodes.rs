@@ -36,7 +36,10 @@ pub struct ClusterNode {
 impl ClusterNodes {
     /// `asked` stands in for the address of a node that has not yet learnt its own.
     pub fn parse(text: &str, asked: &Address, clock: RedisTime) -> Self {
-        Self { members: text.lines().filter_map(|line| ClusterNode::parse(line, asked, clock)).collect(), clock }
+        Self {
+            members: text.lines().filter_map(|line| ClusterNode::parse(line, asked, clock)).collect(),
+            clock,
+        }
     }
 
     pub fn has_names(&self) -> bool {

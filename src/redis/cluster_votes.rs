@@ -24,7 +24,8 @@ pub fn count<'a>(pictures: &'a [ClusterNodes], refused: &[Address]) -> Option<Ve
     let newest = pictures.iter().max_by_key(|picture| (picture.age(), picture.voters().len()))?;
     // A replaced primary still takes itself for a voter; the newest picture knows better.
     let electorate = newest.voters();
-    let may_vote = |picture: &&ClusterNodes| electorate.iter().any(|voter| Some(&*voter.id) == picture.myself());
+    let may_vote =
+        |picture: &&ClusterNodes| electorate.iter().any(|voter| Some(&*voter.id) == picture.myself());
     let ballots: Vec<_> = pictures.iter().filter(may_vote).collect();
     let size = pictures.iter().map(|picture| picture.voters().len()).max()?;
 
@@ -35,11 +36,13 @@ pub fn count<'a>(pictures: &'a [ClusterNodes], refused: &[Address]) -> Option<Ve
     let deciding = if is_pair && electorate.iter().any(is_off) { 1 } else { size };
     let owner = |slot| {
         let hears = |owner: &&ClusterNode| is_pair || !owner.is_unheard();
-        let votes: Vec<_> = ballots.iter().filter_map(|picture| Some(&picture.owner(slot).filter(hears)?.id)).collect();
+        let votes: Vec<_> =
+            ballots.iter().filter_map(|picture| Some(&picture.owner(slot).filter(hears)?.id)).collect();
         newest.member(majority(&votes, deciding)?)
     };
     let is_sound = |member: &&ClusterNode| {
-        let finds_sound = |picture: &&&ClusterNodes| picture.member(&member.id).is_some_and(ClusterNode::is_sound_primary);
+        let finds_sound =
+            |picture: &&&ClusterNodes| picture.member(&member.id).is_some_and(ClusterNode::is_sound_primary);
         ballots.iter().filter(finds_sound).count() * 2 > deciding
     };
     let owners = (0..CLUSTER_SHARDS).map(slot_of).map(owner).collect();

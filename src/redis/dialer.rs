@@ -52,14 +52,20 @@ struct Session {
     token: Mutex<(String, Instant)>,
 }
 
-async fn log_in(connection: &mut MultiplexedConnection, user: Option<&str>, password: &str) -> RedisResult<()> {
+async fn log_in(
+    connection: &mut MultiplexedConnection,
+    user: Option<&str>,
+    password: &str,
+) -> RedisResult<()> {
     // The redis crate's own login would hide why it was refused.
-    redis::cmd("AUTH").arg(user).arg(password).exec_async(connection).await.map_err(|error| match error.code() {
-        Some(code) => {
-            let reason = format!("{code} {}", error.detail().unwrap_or_default());
-            (ErrorKind::AuthenticationFailed, "the login was refused", reason).into()
+    redis::cmd("AUTH").arg(user).arg(password).exec_async(connection).await.map_err(|error| {
+        match error.code() {
+            Some(code) => {
+                let reason = format!("{code} {}", error.detail().unwrap_or_default());
+                (ErrorKind::AuthenticationFailed, "the login was refused", reason).into()
+            }
+            None => error,
         }
-        None => error,
     })
 }
 
@@ -106,7 +112,8 @@ impl Dialer {
         let password = read.or_else(|| self.login.password().map(String::from));
         let mut refusals = self.refusals.lock();
         refusals.retain(|refusal| refusal.at.elapsed() < LOGIN_BACKOFF);
-        let is_same = |refusal: &&Refusal| refusal.address == *address && Some(&refusal.password) == password.as_ref();
+        let is_same =
+            |refusal: &&Refusal| refusal.address == *address && Some(&refusal.password) == password.as_ref();
         refusals.iter().find(is_same).map_or(Ok(password.clone()), |refusal| Err(refusal.error.clone()))
     }
 
@@ -141,16 +148,22 @@ impl Dialer {
         if let Some(password) = password {
             if let Err(error) = log_in(&mut open.connection, self.login.username(), &password).await {
                 if error.kind() == ErrorKind::AuthenticationFailed {
-                    let refusal = Refusal { address: address.clone(), password, error: error.clone(), at: Instant::now() };
+                    let refusal = Refusal {
+                        address: address.clone(),
+                        password,
+                        error: error.clone(),
+                        at: Instant::now(),
+                    };
                     self.refusals.lock().push(refusal);
                 }
                 return Err(error);
             }
-            open.session = self.password.clone().filter(|source| source.renewed().is_some()).map(|source| Session {
-                user: self.login.username().map(String::from),
-                source,
-                token: (password, Instant::now()).into(),
-            });
+            open.session =
+                self.password.clone().filter(|source| source.renewed().is_some()).map(|source| Session {
+                    user: self.login.username().map(String::from),
+                    source,
+                    token: (password, Instant::now()).into(),
+                });
         }
         if self.login.db() != 0 {
             redis::cmd("SELECT").arg(self.login.db()).exec_async(&mut open.connection).await?;
@@ -164,7 +177,10 @@ impl Transport for Dialer {
         Box::pin(async { Ok(Arc::new(self.open_and_log_in(address).await?) as _) })
     }
 
-    fn connect_as_nobody<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
+    fn connect_as_nobody<'a>(
+        &'a self,
+        address: &'a Address,
+    ) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
         Box::pin(async { Ok(Arc::new(self.open(address).await?) as _) })
     }
 
@@ -174,7 +190,8 @@ impl Transport for Dialer {
             if host.parse::<IpAddr>().is_ok() {
                 return Ok(String::new());
             }
-            let found: BTreeSet<_> = lookup_host((host.as_str(), *port)).await?.map(|it| it.ip().to_string()).collect();
+            let found: BTreeSet<_> =
+                lookup_host((host.as_str(), *port)).await?.map(|it| it.ip().to_string()).collect();
             Ok(Vec::from_iter(found).join(" "))
         })
     }
@@ -186,7 +203,10 @@ impl Transport for Dialer {
     ) -> BoxFuture<'a, RedisResult<BoxStream<'static, Vec<u8>>>> {
         Box::pin(async move {
             let password = self.password_for(address).await?;
-            let info = Self::info(address, password.into_iter().fold(self.login.clone(), RedisConnectionInfo::set_password))?;
+            let info = Self::info(
+                address,
+                password.into_iter().fold(self.login.clone(), RedisConnectionInfo::set_password),
+            )?;
             let mut pubsub = match (&self.tls, address) {
                 (Some(tls), Address::Tcp(host, port)) => {
                     PubSub::new(info.redis_settings(), tls.connect(host, *port).await?).await?

@@ -1,12 +1,16 @@
 //! Gets a round of batches to a shard's vouched primary, and their replies back.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use parking_lot::Mutex;
 use redis::{ErrorKind, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
 use tokio::time::Instant;
 
-use super::{Address, Node, Route, Trouble, View, node::{is_from_script, is_turned_down}};
+use super::{
+    Address, Node, Route, Trouble, View,
+    node::{is_from_script, is_turned_down},
+    number::{is_not_loaded, unless_loaded_already},
+};
 use crate::script::{Batch, MIGRATION, Reply, SCRIPT, WrongNode};
 
 /// Redirections and ways to call the script that one round may go through.
@@ -71,12 +75,12 @@ pub async fn deliver(
             }
             target = next;
             manner.asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
-        } else if uses_function && text.contains("Function not found") {
-            match node.query::<Value>(&["FUNCTION", "LOAD", "REPLACE", &SCRIPT.library]).await {
+        } else if uses_function && is_not_loaded(&error) {
+            match unless_loaded_already(node.query(&["FUNCTION", "LOAD", &SCRIPT.library]).await) {
                 Err(error) if error.code() == Some("OOM") => node.do_without_functions(Some(FULL_FOR)),
                 Err(error) if is_turned_down(&error) => node.do_without_functions(None),
                 Err(error) => return Err(lost(node, error)),
-                Ok(_) => {}
+                Ok(()) => {}
             }
         } else if uses_function && is_turned_down(&error) {
             node.do_without_functions(None);
@@ -105,11 +109,14 @@ async fn migrate(node: &Node, key: &str, batch: &Batch, manner: &Manner) -> Resu
     let step = eval(&MIGRATION.when_full.source, key, batch, manner);
     let started = Instant::now();
     while started.elapsed() < MIGRATION_TURN {
-        let outcome = node.send(&step).await.and_then(|mut values| values.pop().unwrap_or_default().extract_error());
+        let outcome =
+            node.send(&step).await.and_then(|mut values| values.pop().unwrap_or_default().extract_error());
         match outcome {
             Ok(Value::Int(1)) => return Ok(()),
             Ok(_) => {}
-            Err(error) if is_from_script(&error) => return Err(Undelivered::Broken(MIGRATION.locate(&error.to_string()))),
+            Err(error) if is_from_script(&error) => {
+                return Err(Undelivered::Broken(MIGRATION.locate(&error.to_string())));
+            }
             Err(error) => return Err(lost(node, error)),
         }
     }
@@ -119,7 +126,14 @@ async fn migrate(node: &Node, key: &str, batch: &Batch, manner: &Manner) -> Resu
 /// [mark] Sends the batch over the connection that is still open. Returns whether that node will serve
 /// nobody now, or `None` if it has not answered.
 pub async fn deliver_mark(old: &Route, key: &str, batch: &Batch) -> Option<bool> {
-    let values = old.node.send(&eval(&SCRIPT.when_full.source, key, batch, &Manner::default())).await.ok()?;
+    let uses_function = old.node.has_functions().await.ok()?;
+    let manner = Manner { asking: false, is_full: true, with_source: true };
+    let values = match call(&old.node, key, slice::from_ref(batch), &manner, uses_function).await {
+        Err(error) if is_not_loaded(&error) => return Some(false),
+        // A replica turns a Function down unseen.
+        Err(error) if error.code() == Some("READONLY") => return Some(true),
+        outcome => outcome.ok()?,
+    };
     let replies = parse(&values).ok()?;
     Some(matches!(replies[0], Reply::Refused(WrongNode::Left | WrongNode::NotPrimary)))
 }
@@ -127,7 +141,9 @@ pub async fn deliver_mark(old: &Route, key: &str, batch: &Batch) -> Option<bool>
 fn lost(node: &Node, error: RedisError) -> Undelivered {
     let timed_out = error.is_timeout();
     match Trouble::at(&node.address, error.clone()) {
-        Trouble::Unreachable(..) | Trouble::Refuses(..) if is_from_script(&error) && !is_refused_write(&error) => {
+        Trouble::Unreachable(..) | Trouble::Refuses(..)
+            if is_from_script(&error) && !is_refused_write(&error) =>
+        {
             Undelivered::Broken(SCRIPT.locate(&error.to_string()))
         }
         trouble => Undelivered::Lost { trouble, timed_out },

@@ -105,20 +105,23 @@ impl Node {
     /// error that is not text ends the connection.
     pub(super) async fn has_functions(&self) -> RedisResult<bool> {
         let generation = self.generation.load(Relaxed);
-        let is_current =
-            |known: &Functions| known.generation == generation && known.ask_again_at.is_none_or(|at| Instant::now() < at);
+        let is_current = |known: &Functions| {
+            known.generation == generation && known.ask_again_at.is_none_or(|at| Instant::now() < at)
+        };
         if let Some(known) = self.functions.lock().filter(is_current) {
             return Ok(known.work);
         }
         let answer = sole_value::<Value>(self.send(&command(&["FCALL"])).await?);
-        let work = !answer.is_err_and(|error| is_turned_down(&error) && !error.to_string().contains("wrong number"));
+        let work =
+            !answer.is_err_and(|error| is_turned_down(&error) && !error.to_string().contains("wrong number"));
         *self.functions.lock() = Some(Functions { work, generation, ask_again_at: None });
         Ok(work)
     }
 
     pub(super) fn do_without_functions(&self, only_for: Option<Duration>) {
         let ask_again_at = only_for.map(|span| Instant::now() + span);
-        *self.functions.lock() = Some(Functions { work: false, generation: self.generation.load(Relaxed), ask_again_at });
+        *self.functions.lock() =
+            Some(Functions { work: false, generation: self.generation.load(Relaxed), ask_again_at });
     }
 
     /// Whether its last exchange failed.
@@ -141,7 +144,8 @@ impl Node {
         };
         let outcome = in_time(exchange).await;
         self.is_silent.store(outcome.is_err(), Relaxed);
-        self.refuses_connections.store(outcome.as_ref().is_err_and(RedisError::is_connection_refusal), Relaxed);
+        self.refuses_connections
+            .store(outcome.as_ref().is_err_and(RedisError::is_connection_refusal), Relaxed);
         if let (Err(_), Some(generation)) = (&outcome, used) {
             // Others fail with it, and must not drop its successor.
             let _ = self.generation.compare_exchange(generation, generation + 1, Relaxed, Relaxed);
@@ -155,12 +159,16 @@ impl Node {
 
     /// The same over a new connection.
     pub async fn query_afresh<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
-        sole_value(in_time(async { self.transport.connect(&self.address).await?.send(&command(words)).await }).await?)
+        sole_value(
+            in_time(async { self.transport.connect(&self.address).await?.send(&command(words)).await })
+                .await?,
+        )
     }
 
     /// The same over a new connection that does not log in.
     pub async fn query_as_nobody<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
-        let exchange = async { self.transport.connect_as_nobody(&self.address).await?.send(&command(words)).await };
+        let exchange =
+            async { self.transport.connect_as_nobody(&self.address).await?.send(&command(words)).await };
         sole_value(in_time(exchange).await?)
     }
 }
@@ -173,8 +181,10 @@ pub(super) fn is_from_script(error: &RedisError) -> bool {
 /// Redis 6.2 has no Functions, an ACL may forbid them, and a service may refuse them in any words. So
 /// this is every error of Redis's that has no other known cause. EVAL does the same at a higher cost.
 pub(super) fn is_turned_down(error: &RedisError) -> bool {
-    let is_unexplained =
-        matches!(Trouble::at(&Address::Unix("".into()), error.clone()), Trouble::Unreachable(..) | Trouble::Forbidden(..));
+    let is_unexplained = matches!(
+        Trouble::at(&Address::Unix("".into()), error.clone()),
+        Trouble::Unreachable(..) | Trouble::Forbidden(..)
+    );
     let is_passing = matches!(error.code(), None | Some("MOVED" | "ASK" | "TRYAGAIN" | "OOM"));
     is_unexplained && !is_passing && !is_from_script(error)
 }

@@ -20,7 +20,10 @@ const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
 
 pub enum Password {
     /// It is read for each new connection, so that the password can be rotated.
-    File { flag: &'static str, path: PathBuf },
+    File {
+        flag: &'static str,
+        path: PathBuf,
+    },
     Command(Arc<PasswordCommand>),
 }
 
@@ -34,7 +37,11 @@ pub struct PasswordCommand {
 
 impl Password {
     pub fn from_command(script: String) -> Self {
-        Self::Command(Arc::new(PasswordCommand { script, latest: watch::Sender::new(None), runner: OnceCell::new() }))
+        Self::Command(Arc::new(PasswordCommand {
+            script,
+            latest: watch::Sender::new(None),
+            runner: OnceCell::new(),
+        }))
     }
 
     /// An empty file sets no password.
@@ -58,7 +65,9 @@ impl Password {
 
 impl PasswordCommand {
     async fn token(&self) -> io::Result<String> {
-        let start = async || AbortOnDropHandle::new(tokio::spawn(keep_running(self.script.clone(), self.latest.clone())));
+        let start = async || {
+            AbortOnDropHandle::new(tokio::spawn(keep_running(self.script.clone(), self.latest.clone())))
+        };
         self.runner.get_or_init(start).await;
         let mut latest = self.latest.subscribe();
         let outcome = latest.wait_for(Option::is_some).await.map_err(io::Error::other)?.clone();
@@ -88,8 +97,14 @@ async fn run(script: &str) -> Result<String, String> {
     let output = output.map_err(|error| format!("cannot be started: {error}"))?;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(format!("has failed with {}: {:?}", output.status, complaint.lines().last().unwrap_or_default()));
+        return Err(format!(
+            "has failed with {}: {:?}",
+            output.status,
+            complaint.lines().last().unwrap_or_default()
+        ));
     }
     let token = String::from_utf8(output.stdout).map_err(|_| "has printed something that is not text")?;
-    Some(token.trim().to_owned()).filter(|token| !token.is_empty()).ok_or_else(|| "has printed nothing".into())
+    Some(token.trim().to_owned())
+        .filter(|token| !token.is_empty())
+        .ok_or_else(|| "has printed nothing".into())
 }

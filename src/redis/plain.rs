@@ -6,10 +6,12 @@ use bytes::Bytes;
 use redis::{InfoDict, RedisError};
 use tokio::time::Instant;
 
-use super::{Address, Node, Route, Transport, Trouble, node::in_time};
+use super::{Address, Node, Route, Transport, Trouble, node::in_time, number::Question};
 
 pub struct Plain {
     node: Arc<Node>,
+    /// Set if a Function's number stands in for the replication id.
+    pub question: Option<Question>,
     replid: Bytes,
     /// Where the URL's name led when that history was met.
     address: Bytes,
@@ -18,7 +20,7 @@ pub struct Plain {
 /// The replication id, by which a restart or a failover shows.
 pub fn history_in(info: &InfoDict, address: &Address) -> Result<Bytes, Trouble> {
     match info.get::<String>("master_replid").filter(|replid| replid.len() == 40) {
-        None => Err(Trouble::Unfit(address.clone(), "its INFO has no master_replid")),
+        None => Err(Trouble::HidesHistory(address.clone(), "its INFO has no master_replid")),
         Some(zeros) if zeros.bytes().all(|digit| digit == b'0') => {
             Err(Trouble::Unfit(address.clone(), "its master_replid is all zeros"))
         }
@@ -47,20 +49,29 @@ fn counter_of(error: &RedisError) -> Option<&'static str> {
 }
 
 impl Plain {
-    pub fn new(transport: &Arc<dyn Transport>, address: Address) -> Self {
-        Self { node: Node::new(transport, address), replid: Bytes::new(), address: Bytes::new() }
+    pub fn new(transport: &Arc<dyn Transport>, address: Address, question: Option<Question>) -> Self {
+        Self { node: Node::new(transport, address), question, replid: Bytes::new(), address: Bytes::new() }
+    }
+
+    async fn ask_for_replid(&self) -> Result<Bytes, Trouble> {
+        let address = &self.node.address;
+        let info = match self.node.query_afresh::<InfoDict>(&["INFO", "replication"]).await {
+            Ok(info) => info,
+            Err(error) => self.despite(&error).await.ok_or_else(|| Trouble::at(address, error))?,
+        };
+        let replid = history_in(&info, address)?;
+        if info.get::<String>("role").as_deref() != Some("master") {
+            return Err(Trouble::Replica(address.clone()));
+        }
+        Ok(replid)
     }
 
     pub async fn poll(&mut self, started: Instant) -> Result<Route, Trouble> {
         let address = self.node.address.clone();
-        let info = match self.node.query_afresh::<InfoDict>(&["INFO", "replication"]).await {
-            Ok(info) => info,
-            Err(error) => self.despite(&error).await.ok_or_else(|| Trouble::at(&address, error))?,
+        let replid = match &self.question {
+            Some(question) => question.ask(&self.node).await?,
+            None => self.ask_for_replid().await?,
         };
-        let replid = history_in(&info, &address)?;
-        if info.get::<String>("role").as_deref() != Some("master") {
-            return Err(Trouble::Replica(address));
-        }
         if replid != self.replid {
             let resolved = in_time(self.node.transport.resolve(&address)).await;
             self.address = resolved.map_err(|error| Trouble::at(&address, error))?.into();
@@ -80,15 +91,16 @@ impl Plain {
             return None;
         }
         let before = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
-        let (after, is_confirmed) = match self.node.query_as_nobody::<InfoDict>(&["INFO", "replication"]).await {
-            Ok(info) => (info, true),
-            Err(refusal) => {
-                let counter = counter_of(&refusal)?;
-                let after = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
-                let was_counted = before.get::<String>(counter) != after.get::<String>(counter);
-                (after, was_counted)
-            }
-        };
+        let (after, is_confirmed) =
+            match self.node.query_as_nobody::<InfoDict>(&["INFO", "replication"]).await {
+                Ok(info) => (info, true),
+                Err(refusal) => {
+                    let counter = counter_of(&refusal)?;
+                    let after = self.node.query::<InfoDict>(&["INFO"]).await.ok()?;
+                    let was_counted = before.get::<String>(counter) != after.get::<String>(counter);
+                    (after, was_counted)
+                }
+            };
         let is_same = history_in(&after, &self.node.address).is_ok_and(|replid| replid == self.replid);
         (is_same && is_confirmed).then_some(after)
     }

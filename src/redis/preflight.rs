@@ -5,8 +5,10 @@ use redis::{InfoDict, Value};
 use tracing::warn;
 
 use super::{Node, Trouble, node::in_time, plain::history_in};
+use crate::script::AuthorityKind;
 
-pub async fn check(node: &Node, key: &str, channel: &str, is_cluster: bool) -> Result<(), Trouble> {
+pub async fn check(node: &Node, key: &str, channel: &str, kind: AuthorityKind) -> Result<(), Trouble> {
+    let is_cluster = kind == AuthorityKind::Cluster;
     let tries: [&[&str]; 11] = [
         &["PING"],
         &["TIME"],
@@ -37,7 +39,9 @@ pub async fn check(node: &Node, key: &str, channel: &str, is_cluster: bool) -> R
     {
         forbidden("SUBSCRIBE", error)?;
     }
-    check_script(node, key).await?;
+    if kind != AuthorityKind::Numbered {
+        check_script(node, key).await?;
+    }
     if let Some(trouble) = eviction_trouble(node).await {
         warn!("{trouble}");
     }
@@ -52,7 +56,7 @@ async fn check_script(node: &Node, key: &str) -> Result<(), Trouble> {
         Err(error) if error.redirect_node().is_some() => Err(Trouble::SlotInDoubt),
         Err(error) => Err(match Trouble::at(&node.address, error.clone()) {
             Trouble::Unreachable(..) | Trouble::Forbidden(..) if error.code().is_some() => {
-                Trouble::Unfit(node.address.clone(), "its scripts may not use INFO, TIME and struct")
+                Trouble::HidesHistory(node.address.clone(), "its scripts may not use INFO, TIME and struct")
             }
             trouble => trouble,
         }),

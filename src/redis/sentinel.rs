@@ -26,7 +26,12 @@ pub struct Sentinels {
 }
 
 impl Sentinels {
-    pub fn new(name: String, listed: Vec<Address>, sentinels: Arc<dyn Transport>, data: Arc<dyn Transport>) -> Self {
+    pub fn new(
+        name: String,
+        listed: Vec<Address>,
+        sentinels: Arc<dyn Transport>,
+        data: Arc<dyn Transport>,
+    ) -> Self {
         Self {
             name,
             electorate: Electorate::new(listed),
@@ -56,7 +61,9 @@ impl Sentinels {
                 self.data_nodes.keep(|address| *address == primary);
                 let route = Route::new(self.data_nodes.get(&primary), started);
                 findings.shards.push(Some(Route { term: format!("/{config_epoch}").into(), ..route }));
-            } else if let Some(blackout) = self.witnesses.blackout(0, |_| true, self.electorate.size(), started) {
+            } else if let Some(blackout) =
+                self.witnesses.blackout(0, |_| true, self.electorate.size(), started)
+            {
                 findings.blackouts.push(Some(blackout));
             } else if self.electorate.has_a_majority_answered() {
                 ballot.close_soon();
@@ -82,8 +89,10 @@ async fn ask(node: Arc<Node>, name: String, listed: usize) -> RedisResult<(Vote,
     // A user that may not ask for this gets no proof of a blackout, and can still vote.
     let info = values.pop().and_then(|info| from_redis_value::<InfoDict>(info).ok());
     let clock = info.and_then(|info| info.get("server_time_usec")).map(RedisTime);
-    let (id, master, named): (String, Fields, Vec<String>) = from_redis_value(Value::Array(values).extract_error()?)?;
-    let mut found = read_vote(id, &master, &named, clock).ok_or_else(|| unexpected("SENTINEL MASTER lacks a field"))?;
+    let (id, master, named): (String, Fields, Vec<String>) =
+        from_redis_value(Value::Array(values).extract_error()?)?;
+    let mut found =
+        read_vote(id, &master, &named, clock).ok_or_else(|| unexpected("SENTINEL MASTER lacks a field"))?;
 
     if found.0.known > listed {
         let known: Vec<Fields> = node.query(&["SENTINEL", "SENTINELS", &name]).await?;
@@ -110,7 +119,8 @@ fn read_vote(
     let ping_age = Duration::from_millis(number("last-ping-sent")?);
     let is_deaf = ping_age >= PING_TOLERANCE;
     let unheard = (is_deaf && named == pinged).then(|| (0, (format!("{pinged}/{config_epoch}"), ping_age)));
-    let testimony = clock.map(|clock| Testimony { voter: id.clone(), clock, unheard: unheard.into_iter().collect() });
+    let testimony =
+        clock.map(|clock| Testimony { voter: id.clone(), clock, unheard: unheard.into_iter().collect() });
     let vote = Vote {
         id,
         choice: (!is_deaf).then_some((named, config_epoch)),
@@ -124,6 +134,8 @@ fn read_vote(
 fn read_peer(fields: &Fields) -> Option<Peer> {
     Some(Peer {
         address: address(fields.get("ip")?, fields.get("port")?)?,
-        silent_for: Duration::from_millis(fields.get("last-ok-ping-reply")?.parse::<i64>().ok()?.max(0) as u64),
+        silent_for: Duration::from_millis(
+            fields.get("last-ok-ping-reply")?.parse::<i64>().ok()?.max(0) as u64
+        ),
     })
 }

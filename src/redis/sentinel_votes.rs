@@ -64,7 +64,8 @@ impl Electorate {
     }
 
     fn alive(&self) -> usize {
-        let heard_by = |vote: &Vote| 1 + vote.peers.iter().filter(|peer| peer.silent_for < SILENT_AFTER).count();
+        let heard_by =
+            |vote: &Vote| 1 + vote.peers.iter().filter(|peer| peer.silent_for < SILENT_AFTER).count();
         self.votes.values().map(heard_by).max().unwrap_or(0).max(self.votes.len())
     }
 
@@ -111,7 +112,8 @@ impl Electorate {
         }
         self.remembered = Some(size);
         let is_wanted = |peer: &&Peer| peer.silent_for < SILENT_AFTER || self.alive() < size;
-        self.discovered = self.peers().filter(is_wanted).map(|peer| peer.address.clone()).take(MOST_SENTINELS).collect();
+        self.discovered =
+            self.peers().filter(is_wanted).map(|peer| peer.address.clone()).take(MOST_SENTINELS).collect();
     }
 }
 

@@ -12,7 +12,10 @@ pub trait Transport: Send + Sync {
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>>;
 
     /// The same without a login.
-    fn connect_as_nobody<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>>;
+    fn connect_as_nobody<'a>(
+        &'a self,
+        address: &'a Address,
+    ) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>>;
 
     /// The IP addresses to which a host name leads, as one text. Empty if the address has no name.
     fn resolve<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<String>>;

@@ -35,6 +35,14 @@ pub enum Trouble {
     )]
     Unfit(Address, &'static str),
     #[error(
+        "Redis at {0} cannot keep locks safe: {1}, so a restart or a failover would go unnoticed. On Redis Cloud, \
+         Redis Software and Azure Managed Redis, make sure that the database has one primary and is not \
+         active-active, and then give --redis-single-primary. docs/redis.md lists the services that work"
+    )]
+    HidesHistory(Address, &'static str),
+    #[error("--redis-single-primary needs FCALL and FUNCTION LOAD, which Redis at {0} refuses: {1}")]
+    NeedsFunctions(Address, RedisError),
+    #[error(
         "Redis at {0} is a replica. If no failover is under way, give --redis the primary's address, \
          or a redis+sentinel:// URL"
     )]
@@ -148,7 +156,9 @@ impl Trouble {
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Refuses(_, code, _) => !matches!(*code, "LOADING" | "READONLY" | "BUSY"),
-            Self::WrongNode(_, why) => matches!(why, WrongNode::NewerFormat | WrongNode::OtherAuthority | WrongNode::Left),
+            Self::WrongNode(_, why) => {
+                matches!(why, WrongNode::NewerFormat | WrongNode::OtherAuthority | WrongNode::Left)
+            }
             _ => false,
         }
     }
@@ -159,6 +169,7 @@ impl Trouble {
             // A Redis that is stalled or full looks the same as one without TLS.
             Self::Tls(_, _, remedy) => !remedy.contains("speak TLS"),
             Self::Login(_) | Self::Database(_) | Self::Forbidden(..) | Self::Unfit(..) => true,
+            Self::HidesHistory(..) | Self::NeedsFunctions(..) => true,
             Self::IsSentinel(_) | Self::UnknownPrimary(_) | Self::NotCluster(_) => true,
             _ => false,
         }

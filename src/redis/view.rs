@@ -32,7 +32,15 @@ pub struct Route {
 impl Route {
     pub fn new(node: Arc<Node>, vouched_at: Instant) -> Self {
         let none = Bytes::new;
-        Self { node, replid: none(), address: none(), term: none(), vouched_at, vouched_since: vouched_at, number: 0 }
+        Self {
+            node,
+            replid: none(),
+            address: none(),
+            term: none(),
+            vouched_at,
+            vouched_since: vouched_at,
+            number: 0,
+        }
     }
 
     fn is_fresh(&self, now: Instant) -> bool {

@@ -84,7 +84,8 @@ redis.register_function{{ function_name = '{name}_full', callback = entry(true),
         for piece in pieces {
             let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
             let line: usize = piece[..piece.len() - rest.len()].parse().unwrap_or(0);
-            let module = self.modules.iter().find(|(_, first, count)| (*first..first + count).contains(&line));
+            let module =
+                self.modules.iter().find(|(_, first, count)| (*first..first + count).contains(&line));
             let _ = match module {
                 Some((name, ..)) if name.starts_with("layouts/") => write!(located, "{name}{rest}"),
                 Some((name, first, _)) => write!(located, "lua/{name}.lua:{}{rest}", line - first + 1),
@@ -192,7 +193,8 @@ fn fill_in(source: &str) -> String {
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (call, rest) = piece.split_once(')').expect("format_of is closed");
-        let names: Vec<_> = call.split([' ', '\n', ',', '\'', '[', ']']).filter(|word| !word.is_empty()).collect();
+        let names: Vec<_> =
+            call.split([' ', '\n', ',', '\'', '[', ']']).filter(|word| !word.is_empty()).collect();
         let matches = |fields: &&[(&str, Kind)]| fields.iter().map(|(name, _)| name).eq(&names[1..]);
         let fields = layout_named(names[0]).fields.windows(names.len() - 1).find(matches);
         let format = format_of(fields.expect("the fields are in order"));
@@ -241,11 +243,16 @@ fn every_constant_in_the_lua_is_known() {
 fn calls_between_the_folders_point_one_way() {
     let height = |module: &str| {
         let folder = module.split('/').next();
-        ["layouts", "base", "roster", "locks", "ops", "main", "migration"].iter().position(|it| Some(*it) == folder)
+        ["layouts", "base", "roster", "locks", "ops", "main", "migration"]
+            .iter()
+            .position(|it| Some(*it) == folder)
     };
     for (name, source) in MODULES {
         for required in requires(source) {
-            assert!(height(required).is_some() && height(required) <= height(name), "{name} needs {required}");
+            assert!(
+                height(required).is_some() && height(required) <= height(name),
+                "{name} needs {required}"
+            );
         }
     }
 }

@@ -77,8 +77,8 @@ codes! {
 
     Stage as Stage, text: false { Paused = 0, Open = 1, Migrating = 2 }
 
-    /// Who decides which node is primary.
-    AuthorityKind as Authority, text: false { Plain = 0, Sentinel = 1, Cluster = 2 }
+    /// Who decides which node is primary. `Numbered` is a plain URL whose history is named by a Function's number.
+    AuthorityKind as Authority, text: false { Plain = 0, Sentinel = 1, Cluster = 2, Numbered = 3 }
 
     /// Whether an epoch began because a plain URL's name has moved, and the old primary has been marked.
     Move as Move, text: false { None = 0, Unmarked = 1, Marked = 2 }

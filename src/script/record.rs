@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Claim, LeaseKey, Member, ModeCode, Note, Obstacle, Place, Record, RedisTime, ShardTime, State, Terms, unpack,
-    unpack_all,
+    Claim, LeaseKey, Member, ModeCode, Note, Obstacle, Place, Record, RedisTime, ShardTime, State, Terms,
+    unpack, unpack_all,
 };
 use crate::model::{self, Details, Holder, HolderState, Mode, Name, Names, ServerId, Waiter};
 
@@ -148,7 +148,11 @@ impl Obstacle {
 }
 
 fn names(prefix: &[u8], shortest: u32, longest: u32) -> Names {
-    Names { prefix: String::from_utf8_lossy(prefix).into(), shortest: shortest as usize, longest: longest as usize }
+    Names {
+        prefix: String::from_utf8_lossy(prefix).into(),
+        shortest: shortest as usize,
+        longest: longest as usize,
+    }
 }
 
 impl Member {

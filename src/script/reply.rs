@@ -57,7 +57,11 @@ pub enum Answer {
 
 impl Report {
     fn take(bytes: &mut &[u8]) -> Option<Box<Self>> {
-        Some(Box::new(Self { meta: Field::take(bytes)?, contact: Field::take(bytes)?, news: Field::take(bytes)? }))
+        Some(Box::new(Self {
+            meta: Field::take(bytes)?,
+            contact: Field::take(bytes)?,
+            news: Field::take(bytes)?,
+        }))
     }
 }
 

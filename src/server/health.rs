@@ -10,9 +10,9 @@ use axum::{
 };
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use tokio_util::task::AbortOnDropHandle;
 use prometheus_client::encoding::text::encode;
 use tokio::{net::TcpListener, sync::watch, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
@@ -54,7 +54,9 @@ pub async fn serve_http(listener: TcpListener, locks: Arc<Locks>) {
     let registry = Arc::new(locks.metrics.registry());
     let store = locks.store.clone();
     let readyz = async move || match *locks.store.ready().borrow() && !locks.closing.is_cancelled() {
-        true if locks.store.has_blackout() => (StatusCode::OK, "ready to renew: Redis is electing a primary\n"),
+        true if locks.store.has_blackout() => {
+            (StatusCode::OK, "ready to renew: Redis is electing a primary\n")
+        }
         true => (StatusCode::OK, "ready\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
     };
@@ -77,7 +79,8 @@ pub async fn serve_http(listener: TcpListener, locks: Arc<Locks>) {
             sleep(ACCEPT_RETRY).await;
             continue;
         };
-        let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        let connection = http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
         connections.retain(|connection| !connection.is_finished());
         connections.truncate(HTTP_CONNECTIONS - 1);
         connections.push_front(AbortOnDropHandle::new(tokio::spawn(connection)));

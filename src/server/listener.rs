@@ -139,7 +139,12 @@ impl Acceptor {
                 let pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).filter(|pid| *pid > 0);
                 let address = pid.map_or("unix socket".into(), |pid| format!("pid {pid}"));
                 let owner = pid.map_or_else(|| format!("{} ({address})", self.host), describe_process);
-                let peer = Peer { address, process: Process::behind(&stream), socket_inode: file.inode, ..Peer::default() };
+                let peer = Peer {
+                    address,
+                    process: Process::behind(&stream),
+                    socket_inode: file.inode,
+                    ..Peer::default()
+                };
                 self.admit(owner, peer, async move { Ok((Box::new(stream) as _, Vec::new())) })
             }
         }

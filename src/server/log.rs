@@ -34,7 +34,10 @@ impl Write for PrintableJson {
             if letter < '\u{7f}' || letter.escape_debug().len() == 1 {
                 write!(escaped, "{letter}")?;
             } else {
-                letter.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(escaped, "\\u{unit:04x}"))?;
+                letter
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .try_for_each(|unit| write!(escaped, "\\u{unit:04x}"))?;
             }
         }
         stderr().write_all(&escaped).map(|()| line.len())
@@ -48,7 +51,8 @@ impl Write for PrintableJson {
 impl LogFormat {
     /// `RUST_LOG` sets the level, but cannot turn the audit lines off. Dropping the guard flushes the log.
     pub fn install(self) -> WorkerGuard {
-        let mut filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        let mut filter =
+            EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
         if let Ok(audit) = "audit=info".parse() {
             filter = filter.add_directive(audit);
         }
@@ -58,7 +62,8 @@ impl LogFormat {
             Self::Json => queue.finish(PrintableJson),
         };
         DROPPED.get_or_init(|| writer.error_counter());
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).log_internal_errors(false);
+        let log =
+            tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).log_internal_errors(false);
         match self {
             Self::Text => log.with_ansi(stderr().is_terminal()).init(),
             Self::Json => log.json().flatten_event(true).init(),

@@ -35,8 +35,17 @@ pub struct RedisFlags {
     pub redis_password_file: Option<PathBuf>,
     /// A shell command that prints Redis's password, such as a cloud's token. It runs every four minutes,
     /// and open connections log in again
-    #[arg(long, env = "LOCKSIDE_REDIS_PASSWORD_COMMAND", value_name = "COMMAND", conflicts_with = "redis_password_file")]
+    #[arg(
+        long,
+        env = "LOCKSIDE_REDIS_PASSWORD_COMMAND",
+        value_name = "COMMAND",
+        conflicts_with = "redis_password_file"
+    )]
     pub redis_password_command: Option<String>,
+    /// Your word that the database has one primary and is not active-active. Needed where scripts may not
+    /// use INFO: Redis Cloud, Redis Software and Azure Managed Redis
+    #[arg(long, env = "LOCKSIDE_REDIS_SINGLE_PRIMARY", value_parser = clap::builder::BoolishValueParser::new())]
+    pub redis_single_primary: bool,
     /// Trust this CA for rediss://, in place of the system's
     #[arg(long, env = "LOCKSIDE_REDIS_CA", value_name = "PEM")]
     pub redis_ca: Option<PathBuf>,
@@ -214,6 +223,9 @@ impl ServerFlags {
 impl RedisFlags {
     pub fn access(&self) -> Result<Access> {
         let url = RedisUrl::parse(&self.redis).context("--redis is not valid")?;
+        if self.redis_single_primary && url.sentinel_name.is_some() {
+            anyhow::bail!("--redis-single-primary is for a plain URL, and Sentinels need none");
+        }
         let files = self.tls_files()?;
         let has_certificates = files.ca.is_some() || files.identity.is_some();
         ensure!(url.tls || !has_certificates, "--redis-ca and --redis-cert need a rediss:// URL");
@@ -240,6 +252,7 @@ impl RedisFlags {
         Ok(Access {
             data: Arc::new(Dialer::new(url.login.clone(), password, tls.clone())),
             sentinels: Arc::new(Dialer::new(sentinel_login, sentinel_password, tls)),
+            is_single_primary: self.redis_single_primary,
             url,
         })
     }

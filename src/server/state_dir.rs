@@ -13,11 +13,11 @@ use std::{
 use anyhow::{Context, Result, bail};
 use bytes::{Buf, BufMut};
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 use nix::time::{ClockId, clock_gettime};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use crate::{

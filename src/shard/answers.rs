@@ -33,7 +33,9 @@ impl Shard {
             }
             (Op::Acquire(_), Answer::Lease(record)) => self.settle_lease(job, record, Occasion::Grant, seen),
             (Op::Extend(_), Answer::Lease(record)) => self.settle_lease(job, record, Occasion::Renewal, seen),
-            (Op::Check(_) | Op::WriteBack(_) | Op::Stop(_), answer) => self.settle_for_ledger(job, answer, seen),
+            (Op::Check(_) | Op::WriteBack(_) | Op::Stop(_), answer) => {
+                self.settle_for_ledger(job, answer, seen)
+            }
             (Op::Probe(_) | Op::Adopt(_) | Op::HandOver(_) | Op::Dismiss(_), answer) => {
                 self.settle_upkeep(&job.op, answer, now);
             }
@@ -48,7 +50,9 @@ impl Shard {
                 self.pass_to_caller(job, answer, seen);
             }
             // Another server may be about to write back the grant that the client wants taken back.
-            (Op::Withdraw(_), Answer::Recovering(wait)) if job.admission.is_none() && wait.reason == Reason::Pause => {
+            (Op::Withdraw(_), Answer::Recovering(wait))
+                if job.admission.is_none() && wait.reason == Reason::Pause =>
+            {
                 self.fail(job, super::showing::recovering(&wait));
             }
             (_, answer) => self.pass_to_caller(job, answer, seen),
@@ -85,7 +89,9 @@ impl Shard {
             return self.effects.finish(job, Err(error));
         };
         let confirmed = self.confirm(&name, record, occasion, seen, job.follower.clone());
-        let Some(lacking) = confirmed.lacks else { return self.effects.finish(job, Ok(Done::Lease(confirmed.lease))) };
+        let Some(lacking) = confirmed.lacks else {
+            return self.effects.finish(job, Ok(Done::Lease(confirmed.lease)));
+        };
         job.may_have_run = true;
         let now = seen.time.at;
         match (self.patience_for_claim(&name, lacking, now), occasion) {

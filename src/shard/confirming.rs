@@ -62,7 +62,9 @@ impl Shard {
     /// An acquire that could not be confirmed would take the lock for nothing, so it waits for its claim.
     pub(super) fn clear_for_sending(&mut self, mut job: Job, now: Instant) -> Option<Job> {
         job.only_asks_why = false;
-        let Some(name) = job.name.clone().filter(|_| job.promise > self.config.grace) else { return Some(job) };
+        let Some(name) = job.name.clone().filter(|_| job.promise > self.config.grace) else {
+            return Some(job);
+        };
         let (allowed, _) = self.allowance(&name, job.promise, now);
         if allowed == job.promise || !self.membership.may_grant() {
             return Some(job);
@@ -88,7 +90,8 @@ impl Shard {
         let now = seen.time.at;
         let grace = self.config.grace;
         let left = (record.expires - seen.time.earliest).min(record.span);
-        let hold = if occasion == Occasion::Grant { record.hold_until - seen.time.earliest } else { Duration::ZERO };
+        let hold =
+            if occasion == Occasion::Grant { record.hold_until - seen.time.earliest } else { Duration::ZERO };
         let wanted = match occasion {
             // Nobody is told of a reservation.
             _ if record.undo == UndoState::Reserved || left <= grace => left.min(grace),
@@ -120,7 +123,8 @@ impl Shard {
         let ends = self.duties.claim_ends().map_or(record.ends(), |claim_ends| claim_ends.min(record.ends()));
         let now = seen.time.at;
         let left = seen.time.after(ends) - now;
-        let pin = (left > self.config.grace).then(|| self.config.claims.lock().want(name, left, self.index, now));
+        let pin =
+            (left > self.config.grace).then(|| self.config.claims.lock().want(name, left, self.index, now));
         self.ledger.remember(name, record, seen, Some(Promise { until: now + left, pin }), None);
     }
 

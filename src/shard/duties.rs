@@ -45,14 +45,18 @@ impl Duties {
             return Some((None, op));
         }
         let is_current = |adoption: &Adoption| {
-            situation.members.iter().any(|member| (member.id, member.since) == (adoption.server, adoption.since))
+            situation
+                .members
+                .iter()
+                .any(|member| (member.id, member.since) == (adoption.server, adoption.since))
         };
         self.adoption.take_if(|adoption| !is_current(adoption));
         if !situation.may_grant || !situation.has_room {
             return None;
         }
         if self.adoption.is_none() {
-            self.adoption = situation.members.iter().find_map(|member| adoption_of(member, config, situation));
+            self.adoption =
+                situation.members.iter().find_map(|member| adoption_of(member, config, situation));
         }
         let adoption = self.adoption.as_ref()?;
         let Some(claim) = adoption.claims.last() else {
@@ -108,10 +112,17 @@ fn adoption_of(member: &Member, config: &Config, situation: &Situation) -> Optio
     claims.retain(|claim| left(claim) > Duration::ZERO);
     // The longest comes last, and so first. A lease under several is then adopted for long enough at once.
     claims.sort_by_key(|claim| claim.length);
-    let is_waited_out =
-        |claim: &Claim| claim.names().only().is_none() && left(claim) < config.grace * GRACES_NOT_WORTH_A_SCAN;
+    let is_waited_out = |claim: &Claim| {
+        claim.names().only().is_none() && left(claim) < config.grace * GRACES_NOT_WORTH_A_SCAN
+    };
     if claims.is_empty() || claims.iter().any(is_waited_out) {
         return None;
     }
-    Some(Adoption { server: member.id, since: member.since, stopped_at: member.stopped_at, claims, cursor: "0".into() })
+    Some(Adoption {
+        server: member.id,
+        since: member.since,
+        stopped_at: member.stopped_at,
+        claims,
+        cursor: "0".into(),
+    })
 }

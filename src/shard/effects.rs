@@ -23,14 +23,24 @@ pub enum Condition {
 /// News for the layer above.
 pub enum Notice {
     /// A waiter got its lock in the course of another call.
-    Granted { attempt: u64, lease: Lease },
+    Granted {
+        attempt: u64,
+        lease: Lease,
+    },
     /// A waiter whose turn has come, or is near, should ask again.
-    Wake { name: Name, attempt: u64, after: Duration },
+    Wake {
+        name: Name,
+        attempt: u64,
+        after: Duration,
+    },
     WakeAll(Name),
     /// A watched lock's holders have changed. Without the change, it must be read again.
     Changed(Name, Option<Change>),
     /// The shard is granting again, or granting more, and may not know its waiters and watchers.
-    Reopened { shard: usize, shards: usize },
+    Reopened {
+        shard: usize,
+        shards: usize,
+    },
 }
 
 #[derive(Default)]

@@ -15,7 +15,11 @@ const POLL_PATIENCE: Duration = Duration::from_millis(300);
 pub enum LinkState {
     Up,
     /// A round has failed. It is sent again after a poll that started since, or at `until`.
-    Retrying { since: Instant, until: Instant, was_down: bool },
+    Retrying {
+        since: Instant,
+        until: Instant,
+        was_down: bool,
+    },
     /// Its callers have been told. Until the next probe only a new caller makes it try again.
     Down,
     /// The same after a timeout, and only the probe waits for Redis. A caller who did too would hold up
@@ -47,7 +51,10 @@ impl Link {
 
     /// Whether the callers have been told so.
     pub fn is_down(&self) -> bool {
-        matches!(self.state, LinkState::Down | LinkState::Stalled | LinkState::Retrying { was_down: true, .. })
+        matches!(
+            self.state,
+            LinkState::Down | LinkState::Stalled | LinkState::Retrying { was_down: true, .. }
+        )
     }
 
     pub fn has_had_too_many_setbacks(&self) -> bool {
@@ -107,6 +114,9 @@ impl Link {
 
     pub fn check_invariants(&self) -> Result<(), &'static str> {
         let should_be_set = self.is_up() && self.replied_at.is_some();
-        super::require(self.unbroken_since.is_some() == should_be_set, "a link is unbroken just while it is up")
+        super::require(
+            self.unbroken_since.is_some() == should_be_set,
+            "a link is unbroken just while it is up",
+        )
     }
 }

@@ -152,9 +152,16 @@ impl Shard {
     }
 
     /// Writes a part of what a successor needs, and returns where to go on, if there is more.
-    pub fn write_some(&self, journal: &mut Journal, after: Option<LeaseKey>, now: Instant) -> Option<LeaseKey> {
+    pub fn write_some(
+        &self,
+        journal: &mut Journal,
+        after: Option<LeaseKey>,
+        now: Instant,
+    ) -> Option<LeaseKey> {
         const LEASES_AT_ONCE: usize = 2000;
-        if after.is_none() && let Some(entry) = self.journal_entry(now) {
+        if after.is_none()
+            && let Some(entry) = self.journal_entry(now)
+        {
             journal.shard(&entry, now);
         }
         self.ledger.write_some(journal, after, LEASES_AT_ONCE)
@@ -205,7 +212,13 @@ impl Shard {
     }
 
     /// A poll that began at `started` has ended. Returns whether that lets a round go on.
-    pub fn polled(&mut self, started: Instant, has_new_primary: bool, blackout: Option<Blackout>, now: Instant) -> bool {
+    pub fn polled(
+        &mut self,
+        started: Instant,
+        has_new_primary: bool,
+        blackout: Option<Blackout>,
+        now: Instant,
+    ) -> bool {
         let blackout = blackout.filter(|blackout| self.membership.ride_out(blackout, self.config.grace));
         self.is_riding_out = blackout.is_some();
         let renewals = self.outbox.take_proven(started);
@@ -285,7 +298,9 @@ impl Shard {
         let is_in_flight = |lease: &LeaseKey| {
             self.flight.jobs.iter().any(|job| match &job.op {
                 Op::Check(check) => LeaseKey::from(check) == *lease,
-                Op::WriteBack(given) => unpack::<Record>(&given.record).is_some_and(|it| it.lease() == *lease),
+                Op::WriteBack(given) => {
+                    unpack::<Record>(&given.record).is_some_and(|it| it.lease() == *lease)
+                }
                 _ => false,
             })
         };

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Notice, Primary, Shard, confirming::Occasion, ledger::Sighting, showing::Viewpoint, time::Window};
+use super::{
+    Notice, Primary, Shard, confirming::Occasion, ledger::Sighting, showing::Viewpoint, time::Window,
+};
 use crate::{
     model::Name,
     script::{CLOCK_TOLERANCE, Changes, Note, NoteKind, Record, ShardTime, unpack},
@@ -47,16 +49,24 @@ impl Shard {
     /// may be late, or come from a primary that has been replaced, so this server is the lease's confirmer
     /// and must be as sure as of a reply. If it is not, the waiter asks.
     pub fn hear_offer(&mut self, note: &Note, primary: Option<&Primary>, now: Instant) {
-        let Some((name, record)) = note.lease().filter(|(_, record)| !self.ledger.has(&record.lease())) else { return };
+        let Some((name, record)) = note.lease().filter(|(_, record)| !self.ledger.has(&record.lease()))
+        else {
+            return;
+        };
         let is_vouched = primary.is_some_and(|primary| self.has_arrived_at(primary.number));
         let is_member = note.epoch == self.membership.epoch()
             && self.membership.may_grant()
             && self.membership.has_standing(self.config.grace, now)
             && !self.is_leaving;
         let time = self.time.window().filter(|_| self.link.is_up()).map(|window| window.moved_to(now));
-        let time = time.filter(|time| record.renewed <= time.latest + CLOCK_TOLERANCE && record.expires > time.latest);
+        let time = time
+            .filter(|time| record.renewed <= time.latest + CLOCK_TOLERANCE && record.expires > time.latest);
         let Some(time) = time.filter(|_| is_vouched && is_member) else {
-            return self.effects.notices.push(Notice::Wake { name, attempt: note.number, after: Duration::ZERO });
+            return self.effects.notices.push(Notice::Wake {
+                name,
+                attempt: note.number,
+                after: Duration::ZERO,
+            });
         };
         // As if the offer had come in a reply, which was on its way since Redis made it.
         let time = Window { earliest: record.renewed, latest: time.latest.max(record.renewed), at: now };
@@ -82,7 +92,8 @@ impl Shard {
             NoteKind::Wake => Notice::Wake { name, attempt: note.number, after: note.delay },
             NoteKind::WakeAll => Notice::WakeAll(name),
             NoteKind::Changed => {
-                let changes = unpack::<Changes>(&note.payload).filter(|_| note.epoch == self.membership.epoch());
+                let changes =
+                    unpack::<Changes>(&note.payload).filter(|_| note.epoch == self.membership.epoch());
                 let change = changes.and_then(|changes| {
                     Viewpoint { meta: self.membership.meta(), now: changes.now }.change(note.number, &changes)
                 });

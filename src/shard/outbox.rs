@@ -48,7 +48,8 @@ impl Outbox {
     /// Why there is no room for the job, if there is none.
     pub fn refusal(&mut self, job: &Job) -> Option<Error> {
         let limit = if job.is_urgent() { QUEUED_RENEWALS } else { QUEUED_CALLS };
-        let parked = self.awaiting_proof.len() + self.awaiting_announcement.len() + self.awaiting_write_backs.len();
+        let parked =
+            self.awaiting_proof.len() + self.awaiting_announcement.len() + self.awaiting_write_backs.len();
         let lane = self.lane(job);
         // Only a storm of cancels takes a lane this far.
         if lane.len() >= limit + OPEN_ACQUIRES && !job.is_urgent() {
@@ -60,8 +61,10 @@ impl Outbox {
         if lane.len() >= limit || parked >= QUEUED_RENEWALS {
             return Some(Error::over_limit("calls waiting for Redis", limit));
         }
-        let is_behind = lane.len() > TURN && lane.front().is_some_and(|first| job.since - first.since > LONGEST_BACKLOG);
-        (is_behind && !job.is_urgent()).then(|| Error::Overloaded("calls come faster than Redis answers them".into()))
+        let is_behind =
+            lane.len() > TURN && lane.front().is_some_and(|first| job.since - first.since > LONGEST_BACKLOG);
+        (is_behind && !job.is_urgent())
+            .then(|| Error::Overloaded("calls come faster than Redis answers them".into()))
     }
 
     pub fn push(&mut self, job: Job) {
@@ -195,7 +198,10 @@ impl Outbox {
     }
 
     pub fn check_invariants(&self) -> Result<(), &'static str> {
-        require(self.kept.values().all(|job| job.caller.is_none()), "no caller waits for a job that is kept")?;
+        require(
+            self.kept.values().all(|job| job.caller.is_none()),
+            "no caller waits for a job that is kept",
+        )?;
         let is_timed = self.announcement_due.is_some() != self.awaiting_announcement.is_empty();
         require(is_timed, "a wait for an announcement has an end")
     }

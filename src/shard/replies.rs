@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use tracing::{error, info, warn};
 
 use super::{
-    Condition, Job, Notice, Phase, Shard, flight::Departure, ledger::Sighting, probing::RETRY_DELAY, time::Window,
+    Condition, Job, Notice, Phase, Shard, flight::Departure, ledger::Sighting, probing::RETRY_DELAY,
+    time::Window,
 };
 use crate::{
     model::Error,
@@ -87,7 +88,9 @@ impl Shard {
         self.link.replied(now);
         let Err(step) = self.time.take_in(report, time) else { return true };
         if self.config.metrics.activity.may_log(now) {
-            warn!("Redis's clock has stepped forward by {step:.1?}, or this server was suspended. No lease ends early for it");
+            warn!(
+                "Redis's clock has stepped forward by {step:.1?}, or this server was suspended. No lease ends early for it"
+            );
         }
         self.retry_after_poll(now);
         false
@@ -156,7 +159,9 @@ impl Shard {
             self.effects.has_new_roster = true;
             self.ledger.journal.roster_version = Some(self.membership.copy().version);
         }
-        if (is_new_roster || has_added_claim || step_back != 0) && let Some(entry) = self.journal_entry(now) {
+        if (is_new_roster || has_added_claim || step_back != 0)
+            && let Some(entry) = self.journal_entry(now)
+        {
             self.ledger.journal.shard(&entry, now);
             self.ledger.journal.needs_sync |= has_added_claim;
         }
@@ -230,7 +235,9 @@ impl Shard {
                 }
             }
             Op::Repair(_) => {}
-            _ if job.name.is_some() => self.outbox.push(Job::new(job.name.clone(), Op::Repair(Nothing {}), now)),
+            _ if job.name.is_some() => {
+                self.outbox.push(Job::new(job.name.clone(), Op::Repair(Nothing {}), now))
+            }
             _ => {}
         }
         self.effects.finish(job, Err(Error::Internal(message)));

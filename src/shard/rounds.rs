@@ -9,7 +9,8 @@ use super::{Job, LinkState, Phase, Primary, Shard, duties::Situation};
 use crate::{
     model::LeaseKey,
     script::{
-        AuthorityKind, Batch, Dismiss, Header, MARGIN, Op, Sender, Tag, VOUCH, at_least, at_most, pack, server_field,
+        AuthorityKind, Batch, Dismiss, Header, MARGIN, Op, Sender, Tag, VOUCH, at_least, at_most, pack,
+        server_field,
     },
 };
 
@@ -98,7 +99,8 @@ impl Shard {
         }
         if self.is_leaving {
             if self.membership.phase() == Phase::Reported && self.outbox.is_empty() {
-                let dismiss = Dismiss { server: self.config.server, quiet_in: at_most(self.ledger.quiet_in(now)) };
+                let dismiss =
+                    Dismiss { server: self.config.server, quiet_in: at_most(self.ledger.quiet_in(now)) };
                 self.flight.jobs.push(Job::new(None, Op::Dismiss(dismiss), now));
             }
             return;
@@ -135,7 +137,11 @@ impl Shard {
         header.sequence = self.flight.depart(primary, now);
         let mut batches = Vec::new();
         for jobs in self.flight.jobs.chunks(self.flight.batch_size) {
-            batches.push(Batch::new(&sender, &header, jobs.iter().map(|job| (job.name.as_ref(), job.op_to_send()))));
+            batches.push(Batch::new(
+                &sender,
+                &header,
+                jobs.iter().map(|job| (job.name.as_ref(), job.op_to_send())),
+            ));
             header.saw_step = false;
             header.follows = header.sequence;
             header.sequence += 1;
@@ -188,7 +194,8 @@ impl Shard {
         let is_new = self.membership.phase() == Phase::Starting;
         // A plain URL may have led to another primary and back, and a new server cannot know. A move
         // that outlasted that primary's pause has left this one silent for the pause less a vouch.
-        let may_have_missed_a_move = is_new && config.authority == AuthorityKind::Plain;
+        let may_have_missed_a_move =
+            is_new && matches!(config.authority, AuthorityKind::Plain | AuthorityKind::Numbered);
         Sender {
             server: config.server,
             epoch: self.membership.epoch(),

@@ -7,8 +7,8 @@ use crate::{
     limits::{HOLDERS, WAITERS},
     model::{Awaited, Change, Error, Holder, LockState, Name, Recovery, RecoveryKind},
     script::{
-        Answer, AnswerCode, Changes, Entry, Found, LeaseKey, LockPage, Member, Meta, Obstacle, Place, Reason, Record,
-        Refusal, ShardTime, Wait, unpack, unpack_all,
+        Answer, AnswerCode, Changes, Entry, Found, LeaseKey, LockPage, Member, Meta, Obstacle, Place, Reason,
+        Record, Refusal, ShardTime, Wait, unpack, unpack_all,
     },
 };
 
@@ -31,11 +31,15 @@ impl Viewpoint<'_> {
                 next_end: if refusal.next_end.is_zero() { POLL_DELAY } else { refusal.next_end },
                 keep_asking: refusal.keep_asking,
             },
-            Answer::State(page) => Done::State { state: self.state(name?, &page)?, next_page: page.next_page },
-            Answer::Found(found) => Done::Step(self.step(&found)?),
-            Answer::Roll(roll) => {
-                Done::Roll { servers: unpack_all(&roll.servers)?, contact: self.meta.contact, epoch: self.meta.epoch }
+            Answer::State(page) => {
+                Done::State { state: self.state(name?, &page)?, next_page: page.next_page }
             }
+            Answer::Found(found) => Done::Step(self.step(&found)?),
+            Answer::Roll(roll) => Done::Roll {
+                servers: unpack_all(&roll.servers)?,
+                contact: self.meta.contact,
+                epoch: self.meta.epoch,
+            },
             Answer::Bare(AnswerCode::Yes) => Done::Flag(true),
             Answer::Bare(AnswerCode::No) => Done::Flag(false),
             Answer::Bare(code) => return refusal(code).map(Err),
@@ -109,9 +113,10 @@ fn refusal(code: AnswerCode) -> Option<Error> {
     Some(match code {
         AnswerCode::Lost => Error::LeaseLost,
         AnswerCode::Full => Error::Overloaded("Redis has reached its maxmemory limit".into()),
-        AnswerCode::OtherMode => {
-            Error::bad_field("retry_secret", "is in use with another mode: use a new one for each acquisition")
-        }
+        AnswerCode::OtherMode => Error::bad_field(
+            "retry_secret",
+            "is in use with another mode: use a new one for each acquisition",
+        ),
         AnswerCode::NotReentrant => Error::bad_field(
             "parent_lease_id",
             "must be an exclusive lease, or a shared one for a shared re-entry: an upgrade would wait for itself",

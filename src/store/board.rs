@@ -7,7 +7,12 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use crate::{metrics::Metrics, redis::Trouble, script::{Cause, Member, State}, shard::Condition};
+use crate::{
+    metrics::Metrics,
+    redis::Trouble,
+    script::{Cause, Member, State},
+    shard::Condition,
+};
 
 pub(super) struct Board {
     shards: Mutex<Shards>,
@@ -44,9 +49,10 @@ pub fn explain(cause: Cause) -> (&'static str, &'static str) {
         Cause::Silence => {
             ("silence", "no server has used this Redis lately, so its address may have led to another")
         }
-        Cause::Upgrade => {
-            ("upgrade", "the locks have been migrated from an earlier release, whose servers are now shut out")
-        }
+        Cause::Upgrade => (
+            "upgrade",
+            "the locks have been migrated from an earlier release, whose servers are now shut out",
+        ),
     }
 }
 
@@ -124,7 +130,9 @@ impl Board {
     pub fn note_missing(&self, members: &[Member]) {
         const REMEMBERED: usize = 1024;
         let logged = &mut self.shards.lock().missing;
-        for member in members.iter().filter(|member| member.state == State::Missing && !member.claims.is_empty()) {
+        for member in
+            members.iter().filter(|member| member.state == State::Missing && !member.claims.is_empty())
+        {
             if !logged.contains(&member.id) {
                 logged.truncate(REMEMBERED);
                 logged.push_front(member.id);

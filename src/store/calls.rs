@@ -14,6 +14,7 @@ use tokio::{
 
 use super::Store;
 use crate::{
+    limits::QUEUED_RENEWALS,
     model::{Error, Holder, Lease, LeaseId, LockState, Name, ServerId},
     script::{self, Ask, Inspect, Op, Scan, Withdraw},
     shard::{Done, Failure, Follower, Job, Outcome, Priority, ScanStep},
@@ -60,9 +61,27 @@ impl Store {
         job.caller = Some(caller);
         match index < self.shards() {
             true => self.tell(index, |shard| shard.submit(job)),
-            false => job.finish(Err(Error::RedisDown)).into_iter().for_each(|delivery| delivery.send()),
+            false => self.fail_before_first_contact(job),
         }
         Pending { outcome, expect }
+    }
+
+    /// [kept-release] There is no shard to keep it yet.
+    fn fail_before_first_contact(&self, mut job: Job) {
+        if let Some(delivery) = job.finish(Err(Error::RedisDown)) {
+            delivery.send();
+        }
+        let mut kept = self.kept.lock();
+        if matches!(job.op, Op::Release(_) | Op::Withdraw(_)) && kept.len() < QUEUED_RENEWALS {
+            kept.push(job);
+        }
+    }
+
+    pub(super) fn hand_kept_jobs_to_shards(&self) {
+        for job in std::mem::take(&mut *self.kept.lock()) {
+            let index = job.name.as_ref().map_or(0, |name| self.shard_of(name));
+            self.tell(index, |shard| shard.submit(job));
+        }
     }
 
     /// `promise` is how long the grant must keep others out.

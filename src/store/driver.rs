@@ -46,7 +46,8 @@ impl Store {
     async fn send_round(&self, index: usize, key: &str) {
         let now = Instant::now();
         let route = self.view.lock().route(index, now).cloned();
-        let batches = route.as_ref().and_then(|route| self.slots()[index].shard.lock().encode(primary_of(route), now));
+        let batches =
+            route.as_ref().and_then(|route| self.slots()[index].shard.lock().encode(primary_of(route), now));
         self.spread_new_prefix();
         let was_sent = batches.is_some();
         let outcome = match route.zip(batches) {

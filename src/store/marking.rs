@@ -40,7 +40,8 @@ impl Marker {
         if old.same_primary(&named) || !store.slots()[0].shard.lock().has_arrived_at(named.number) {
             return;
         }
-        let has_come_back = self.left.as_ref().is_some_and(|(replid, at)| *replid == named.replid && at.elapsed() < MEMORY);
+        let has_come_back =
+            self.left.as_ref().is_some_and(|(replid, at)| *replid == named.replid && at.elapsed() < MEMORY);
         // The URL has only been to a node that took no calls.
         let has_stayed = old.replid == named.replid;
         if !has_stayed {

@@ -33,7 +33,7 @@ use crate::{
     model::{Name, ServerId},
     redis::{Access, Authority, Trouble, View, keys, preflight},
     script::AuthorityKind,
-    shard::{Book, Config, Inheritance, Notice, Shard},
+    shard::{Book, Config, Inheritance, Job, Notice, Shard},
 };
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(200);
@@ -89,6 +89,8 @@ pub struct Store {
     poll_wanted: Notify,
     board: Board,
     inheritance: Mutex<Option<Inheritance>>,
+    /// Releases and withdrawals that came before there were shards.
+    kept: Mutex<Vec<Job>>,
     recorder: Recorder,
     surveys: Surveys,
     listener: Arc<dyn Listener>,
@@ -115,6 +117,7 @@ impl Store {
             poll_wanted: Notify::new(),
             board: Board::new(metrics.clone()),
             inheritance: inheritance.into(),
+            kept: Mutex::default(),
             recorder: Recorder::new(file),
             surveys: Surveys::default(),
             listener,
@@ -137,6 +140,7 @@ impl Store {
         let shards = self.view.lock().shards();
         self.board.resize(shards);
         self.make_shards(shards, authority.kind());
+        self.hand_kept_jobs_to_shards();
         info!(topology = self.topology(), namespace = self.settings.namespace, server = %self.server, "connected to Redis");
 
         let keys = keys::shard_keys(&self.settings.namespace, shards);
@@ -155,7 +159,9 @@ impl Store {
     async fn connect(&self, known: &mut Option<Authority>) -> Result<Authority, Trouble> {
         let authority = match known {
             Some(authority) => authority,
-            None => known.insert(Authority::detect(&self.settings.access).await?),
+            None => known.insert(
+                Authority::detect(&self.settings.access, &self.settings.namespace, self.server).await?,
+            ),
         };
         // The first poll may only find out whom to ask.
         if !self.poll(authority).await && !self.poll(authority).await {
@@ -165,7 +171,7 @@ impl Store {
         let route = route.ok_or_else(|| self.view.lock().trouble())?;
         let shards = self.view.lock().shards();
         let keys = keys::shard_keys(&self.settings.namespace, shards);
-        preflight::check(&route.node, &keys[0], &format!("{}0", self.channels), shards > 1).await?;
+        preflight::check(&route.node, &keys[0], &format!("{}0", self.channels), authority.kind()).await?;
         known.take().ok_or(Trouble::NotVouchedFor)
     }
 
@@ -203,7 +209,7 @@ impl Store {
 
     fn topology(&self) -> &'static str {
         match self.config.get().map(|config| config.authority) {
-            Some(AuthorityKind::Plain) => "standalone",
+            Some(AuthorityKind::Plain | AuthorityKind::Numbered) => "standalone",
             Some(AuthorityKind::Sentinel) => "Sentinel",
             Some(AuthorityKind::Cluster) => "Cluster",
             None => "unknown",

@@ -25,7 +25,10 @@ const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 pub enum Write {
     /// To the file, and to the draft if there is one. `sync` asks that it outlive a power cut.
-    Append { entries: Vec<u8>, sync: bool },
+    Append {
+        entries: Vec<u8>,
+        sync: bool,
+    },
     /// Starts a draft that will replace the file.
     BeginDraft,
     ToDraft(Vec<u8>),
@@ -192,7 +195,11 @@ impl Store {
 
     fn take_pending(&self) -> Pending {
         let mut pending = self.recorder.pending.lock();
-        let rest = Pending { count: pending.count, has_dropped_some: pending.has_dropped_some, ..Pending::default() };
+        let rest = Pending {
+            count: pending.count,
+            has_dropped_some: pending.has_dropped_some,
+            ..Pending::default()
+        };
         std::mem::replace(&mut pending, rest)
     }
 
@@ -203,9 +210,13 @@ impl Store {
         }
         if !taken.entries.is_empty() {
             let started = Instant::now();
-            file.write(Write::Append { entries: std::mem::take(&mut taken.entries), sync: taken.needs_sync }).await?;
+            file.write(Write::Append { entries: std::mem::take(&mut taken.entries), sync: taken.needs_sync })
+                .await?;
             if started.elapsed() > SLOW_WRITE && self.metrics.activity.may_log(Instant::now()) {
-                warn!("writing the state file took {:.1?}. Leases beyond the grace wait for it", started.elapsed());
+                warn!(
+                    "writing the state file took {:.1?}. Leases beyond the grace wait for it",
+                    started.elapsed()
+                );
             }
         }
         Ok(taken)
@@ -221,7 +232,9 @@ impl Store {
     /// Until it is time to try again.
     async fn go_on_without_file(&self, error: &io::Error) {
         *self.recorder.is_whole.lock() = false;
-        let trouble = format!("cannot write the state file ({error}), so a restart of this server would lose what it knows");
+        let trouble = format!(
+            "cannot write the state file ({error}), so a restart of this server would lose what it knows"
+        );
         if self.recorder.trouble.lock().replace(trouble.clone()).is_none() {
             self.metrics.state_file_failing.set(1);
             warn!("{trouble}. The server goes on without one, and keeps trying");
@@ -238,7 +251,9 @@ impl Store {
     /// Marks the state file as whole. Call it last, when the store's tasks have been stopped.
     pub async fn close_state(&self) {
         // Before its first rewrite, the file is still the last server's.
-        let Some(file) = self.recorder.file.as_ref().filter(|_| *self.recorder.is_whole.lock()) else { return };
+        let Some(file) = self.recorder.file.as_ref().filter(|_| *self.recorder.is_whole.lock()) else {
+            return;
+        };
         if self.append_quietly(&**file).await.is_ok_and(|written| !written.has_dropped_some) {
             let _ = file.write(Write::Close).await;
         }

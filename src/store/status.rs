@@ -109,10 +109,19 @@ impl Store {
             let shard = slot.shard.lock();
             let (meta, now) = shard.last_report(Instant::now());
             let is_paused = meta.epoch > 0 && !meta.is_open();
-            let left = if is_paused { meta.pause_left().saturating_sub(now - meta.last_call) } else { Duration::ZERO };
+            let left = if is_paused {
+                meta.pause_left().saturating_sub(now - meta.last_call)
+            } else {
+                Duration::ZERO
+            };
             let long_wait_left = meta.claims_until - now;
             let (cause, explanation) = explain(meta.cause);
-            (is_paused || !long_wait_left.is_zero()).then_some(PauseStatus { cause, explanation, left, long_wait_left })
+            (is_paused || !long_wait_left.is_zero()).then_some(PauseStatus {
+                cause,
+                explanation,
+                left,
+                long_wait_left,
+            })
         });
         pauses.max_by_key(|pause| (pause.left, pause.long_wait_left))
     }
@@ -126,7 +135,9 @@ impl Store {
     pub(super) fn count_servers(&self, test: fn(&Member) -> bool) -> usize {
         let mut ids = BTreeSet::new();
         for slot in self.slots() {
-            ids.extend(slot.shard.lock().members().iter().filter(|member| test(member)).map(|member| member.id));
+            ids.extend(
+                slot.shard.lock().members().iter().filter(|member| test(member)).map(|member| member.id),
+            );
         }
         ids.len()
     }
@@ -144,13 +155,18 @@ impl Store {
     }
 
     async fn servers_of(&self, index: usize) -> Vec<ServerStatus> {
-        let roll = self.submit(index, Job::new(None, Op::Roll(Nothing {}), Instant::now()), |done| match done {
-            Done::Roll { servers, contact, epoch } => Some((servers, epoch, contact)),
-            _ => None,
-        });
+        let roll =
+            self.submit(index, Job::new(None, Op::Roll(Nothing {}), Instant::now()), |done| match done {
+                Done::Roll { servers, contact, epoch } => Some((servers, epoch, contact)),
+                _ => None,
+            });
         let Ok(Ok((servers, epoch, now))) = timeout(PATIENCE, roll).await else {
             let shard = self.slots()[index].shard.lock();
-            return shard.members().iter().map(|it| ServerStatus::new(it, None, it.state != State::Awaited)).collect();
+            return shard
+                .members()
+                .iter()
+                .map(|it| ServerStatus::new(it, None, it.state != State::Awaited))
+                .collect();
         };
         let status_of = |(member, contact): &(Member, Contact)| {
             let has_joined = contact.epoch == epoch;
@@ -161,7 +177,8 @@ impl Store {
 
     pub async fn status(&self) -> Status {
         let eviction = async { timeout(PATIENCE, eviction_trouble(&self.any_route()?.node)).await.ok()? };
-        let (rolls, eviction) = tokio::join!(join_all((0..self.shards()).map(|index| self.servers_of(index))), eviction);
+        let (rolls, eviction) =
+            tokio::join!(join_all((0..self.shards()).map(|index| self.servers_of(index))), eviction);
         let mut servers = BTreeMap::<ServerId, ServerStatus>::new();
         for server in rolls.into_iter().flatten() {
             match servers.get_mut(&server.id) {
@@ -175,7 +192,13 @@ impl Store {
             down_shards: self.slots().is_empty().into(),
             pause: self.pause(),
             servers: servers.into_values().collect(),
-            troubles: self.board.complaint().into_iter().chain(eviction).chain(self.recorder.trouble()).collect(),
+            troubles: self
+                .board
+                .complaint()
+                .into_iter()
+                .chain(eviction)
+                .chain(self.recorder.trouble())
+                .collect(),
             ..Status::default()
         };
         let mut lacks_sponsor = false;
@@ -213,7 +236,8 @@ fn troubles_among(servers: &[ServerStatus]) -> Vec<String> {
     let live = servers.iter().filter(|server| server.state == ServerState::Live);
     let mut troubles = Vec::new();
     let graces = live.clone().map(|server| server.grace);
-    if let Some((least, most)) = graces.clone().min().zip(graces.max()).filter(|(least, most)| least != most) {
+    if let Some((least, most)) = graces.clone().min().zip(graces.max()).filter(|(least, most)| least != most)
+    {
         troubles.push(format!(
             "the servers have different graces, from {} to {}. A pause that knows none of them lasts only for the \
              first that calls: give all the same --grace",
@@ -225,9 +249,12 @@ fn troubles_among(servers: &[ServerStatus]) -> Vec<String> {
         troubles.push("the servers run different releases".into());
     }
     for server in live.filter(|server| server.silent_for.is_some_and(|silence| silence > MARGIN)) {
-        troubles.push(format!("server {} has fallen silent. New claims wait until it counts as gone", server.id));
+        troubles
+            .push(format!("server {} has fallen silent. New claims wait until it counts as gone", server.id));
     }
-    for server in servers.iter().filter(|server| server.state == ServerState::Missing && !server.claims.is_empty()) {
+    for server in
+        servers.iter().filter(|server| server.state == ServerState::Missing && !server.claims.is_empty())
+    {
         troubles.push(format!(
             "server {0} is missing, and the locks that it had claimed may be held. If it and its clients are dead, \
              run `lockside forget {0}`",

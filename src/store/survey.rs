@@ -110,7 +110,8 @@ impl Store {
         self.surveys.open.lock().insert(number, sender);
         let payload = serde_json::to_vec(prefixes).unwrap_or_default().into();
         let deadline = Instant::now() + PATIENCE;
-        let note = Note { kind: NoteKind::Survey, epoch: number, number: self.server.0, payload, ..Note::default() };
+        let note =
+            Note { kind: NoteKind::Survey, epoch: number, number: self.server.0, payload, ..Note::default() };
         let _ = timeout_at(deadline, publish(route.node, format!("{}{EVERYONE}", self.channels), note)).await;
         while (survey.servers as usize) < servers
             && let Ok(Some(answer)) = timeout_at(deadline, answers.recv()).await
@@ -142,7 +143,8 @@ impl Store {
         for slot in self.slots() {
             let shard = slot.shard.lock();
             let (_, shard_time) = shard.last_report(now);
-            let shown = shard.leases_in_use().filter(|(name, record)| is_shown(name) && record.expires > shard_time);
+            let shown =
+                shard.leases_in_use().filter(|(name, record)| is_shown(name) && record.expires > shard_time);
             longest_held.extend(shown.take(SHOWN).map(|(name, record)| LongHold {
                 name: name.as_str().into(),
                 owner: Details(record.details.clone()).owner(),

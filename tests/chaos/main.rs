@@ -1,9 +1,10 @@
 //! Injects seeded faults into real servers and Redis processes while clients record when they
 //! believed in which lease, and then checks that record.
 //!
-//! `make test` runs each topology briefly. `make chaos` runs `long_run` and `outages`.
+//! `make test` runs each topology briefly. `make chaos` runs `long_run`, `outages` and `elections`.
 
 mod checker;
+mod elections;
 mod faults;
 mod outages;
 mod recipe;
@@ -48,8 +49,19 @@ impl Report {
     }
 }
 
-/// Injects `opening`, and then random faults until there have been `faults` in all.
-async fn run(subject: Subject, kind: Kind, seed: u64, opening: &[Fault], faults: usize) -> Report {
+/// How long a run is. Its faults are paced by grants, so a slow machine takes longer and tests no less.
+#[derive(Clone, Copy)]
+struct Length {
+    faults: usize,
+    grants_per_fault: usize,
+}
+
+const fn brief(faults: usize) -> Length {
+    Length { faults, grants_per_fault: 0 }
+}
+
+/// Injects `opening`, and then random faults until there have been enough.
+async fn run(subject: Subject, kind: Kind, seed: u64, opening: &[Fault], length: Length) -> Report {
     eprintln!("{subject:?} on {kind:?} with seed {seed}");
     let (deployment, history) = (Deployment::start(kind).await, Arc::new(History::default()));
     let (servers, hosts, clients) = match subject {
@@ -69,9 +81,12 @@ async fn run(subject: Subject, kind: Kind, seed: u64, opening: &[Fault], faults:
     for fault in opening {
         world.suffer(&[*fault]).await;
     }
-    while history.faults() < faults {
+    while history.faults() < length.faults {
         let faults = world.choose();
         world.suffer(&faults).await;
+        while history.grants() < history.faults() * length.grants_per_fault {
+            history.progress().await;
+        }
     }
     history.progress_everywhere().await;
     history.stop();
@@ -89,19 +104,19 @@ async fn behind_an_endpoint() {
         Fault::ClockStep,
         Fault::RollingRestart,
     ];
-    run(Subject::Lockside, Kind::Endpoint, 1, &opening, 8).await.assert_clean();
+    run(Subject::Lockside, Kind::Endpoint, 1, &opening, brief(8)).await.assert_clean();
 }
 
 #[tokio::test]
 async fn with_sentinels() {
-    run(Subject::Lockside, Kind::Sentinel, 2, &[Fault::PrimaryWithServer, Fault::ForcedFailover], 6)
+    run(Subject::Lockside, Kind::Sentinel, 2, &[Fault::PrimaryWithServer, Fault::ForcedFailover], brief(6))
         .await
         .assert_clean();
 }
 
 #[tokio::test]
 async fn on_a_cluster() {
-    run(Subject::Lockside, Kind::Cluster, 3, &[Fault::PrimaryWithServer, Fault::MoveSlot], 6)
+    run(Subject::Lockside, Kind::Cluster, 3, &[Fault::PrimaryWithServer, Fault::MoveSlot], brief(6))
         .await
         .assert_clean();
 }
@@ -113,7 +128,7 @@ async fn the_usual_recipe_is_caught() {
         Kind::Endpoint,
         4,
         &[Fault::Flush, Fault::RestartEmpty, Fault::ForcedFailover, Fault::Flush],
-        4,
+        brief(4),
     )
     .await;
     assert!(report.violations.iter().any(|violation| violation.rule == checker::OVERLAP));
@@ -121,19 +136,23 @@ async fn the_usual_recipe_is_caught() {
 
 /// Several deployments at once, as each spends much of its time waiting for a failover or a pause.
 #[tokio::test]
-#[ignore = "takes ten minutes; `make chaos` runs it"]
+#[ignore = "it is long; `make chaos` runs it"]
 async fn long_run() {
     const KINDS: [Kind; 3] = [Kind::Endpoint, Kind::Sentinel, Kind::Cluster];
     const COPIES: usize = 3;
     let (seed, faults) = (setting("SEED", rand::random::<u32>().into()), setting("FAULTS", 1008) as usize);
-    let each = faults.div_ceil(KINDS.len() * COPIES);
+    let faults = faults.div_ceil(KINDS.len() * COPIES);
+    let length = |subject| match subject {
+        Subject::Lockside => Length { faults, grants_per_fault: setting("GRANTS_PER_FAULT", 1000) as usize },
+        Subject::SetNx => brief(faults),
+    };
     let plans = [Subject::Lockside; COPIES]
         .into_iter()
         .chain([Subject::SetNx])
         .flat_map(|subject| KINDS.map(|kind| (subject, kind)));
-    let runs = plans
-        .zip(seed..)
-        .map(async |((subject, kind), seed)| (subject, kind, run(subject, kind, seed, &[], each).await));
+    let runs = plans.zip(seed..).map(async |((subject, kind), seed)| {
+        (subject, kind, run(subject, kind, seed, &[], length(subject)).await)
+    });
     let reports = futures_util::future::join_all(runs).await;
 
     println!("\nSEED={seed}\n\n| lock | Redis | faults | grants | {} |", checker::RULES.join(" | "));

@@ -10,8 +10,8 @@ use crate::{
     timeline,
 };
 
-const SENTINEL_DEFAULT: Duration = Duration::from_secs(30);
-const CLUSTER_DEFAULT: Duration = Duration::from_secs(15);
+pub const SENTINEL_DEFAULT: Duration = Duration::from_secs(30);
+pub const CLUSTER_DEFAULT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Scenario {
@@ -23,6 +23,8 @@ enum Scenario {
     SentinelCrash,
     SentinelPartition,
     ClusterCrash,
+    ClusterFreeze,
+    SentinelFreeze,
     SlotMoves,
 }
 
@@ -57,7 +59,7 @@ fn summary(trace: &Trace) -> String {
     if failures.is_empty() { "no error".into() } else { failures.join(", ") }
 }
 
-async fn default_server(deployment: &Deployment) -> (Server, Host) {
+pub async fn default_server(deployment: &Deployment) -> (Server, Host) {
     let host = deployment.network.host();
     let access = deployment.access(host);
     let server = Server::launch(
@@ -93,7 +95,8 @@ async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host
             })
             .await;
         }
-        Scenario::SentinelCrash | Scenario::ClusterCrash => redis.kill(),
+        Scenario::SentinelCrash | Scenario::ClusterCrash => deployment.nodes[primary].kill(),
+        Scenario::SentinelFreeze | Scenario::ClusterFreeze => redis.freeze(),
         Scenario::SentinelPartition => deployment.network.isolate([deployment.nodes[0].host, neighbour]),
         Scenario::SlotMoves => deployment.migrate(slot, primary, (primary + 1) % 3, async {}).await.unwrap(),
     }
@@ -110,10 +113,11 @@ async fn measure(
     let ((server, _), (cut_off, neighbour)) =
         tokio::join!(default_server(&deployment), default_server(&deployment));
     // Shared, so that new grants and the renewals of an old one meet in one shard.
-    let shared = || AcquireRequest { mode: lockside::proto::Mode::Shared.into(), ..request("job") };
+    let shared =
+        || AcquireRequest { mode: lockside::proto::Mode::Shared.into(), ttl: None, ..request("job") };
     let lease = server.take(shared()).await;
     let cycle = async |server: &Server| {
-        let outcome = server.acquire(AcquireRequest { ttl: None, ..shared() }).await;
+        let outcome = server.acquire(shared()).await;
         if let Ok(lease) = &outcome {
             let _ = server
                 .stub()
@@ -141,11 +145,10 @@ async fn measure(
             strike(scenario, &mut deployment, neighbour).await;
         },
     );
-    assert_eq!(
-        [&grants, &renewals].map(|trace| trace.last().unwrap().0.as_str()),
-        ["OK"; 2],
-        "{title}: no recovery"
-    );
+    assert_eq!(grants.last().unwrap().0, "OK", "{title}: no recovery");
+    if scenario != Scenario::ClusterFreeze {
+        assert_eq!(renewals.last().unwrap().0, "OK", "{title}: the holder has lost its lease");
+    }
     if scenario == Scenario::SentinelPartition {
         let rows = [
             ("Old primary: a bare SET", &old_writes),
@@ -188,6 +191,8 @@ async fn outages() {
             CLUSTER_DEFAULT,
             45,
         ),
+        measure(SentinelFreeze, "Sentinel, primary frozen", Kind::Sentinel, SENTINEL_DEFAULT, 55),
+        measure(ClusterFreeze, "Cluster, primary frozen", Kind::Cluster, CLUSTER_DEFAULT, 55),
         measure(SlotMoves, "Cluster, the shard's slot is migrated", Kind::Cluster, CLUSTER_DEFAULT, 20),
     ]);
     println!("\n| fault | Acquire | Extend |\n|---|---|---|\n{}", rows.await.join("\n"));

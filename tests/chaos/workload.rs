@@ -171,6 +171,6 @@ async fn hold_and_record(
     // One fate is to walk away and believe until the deadline, as a client that is cut off does.
     tokio::join!(believe(history, grant, &guard, hold, fate == 0), side_show);
     if fate == 0 {
-        guard.detach();
+        guard.leave();
     }
 }

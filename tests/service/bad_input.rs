@@ -65,7 +65,13 @@ async fn a_bad_field_is_named_with_its_limit_and_changes_nothing() {
         "page_size",
     );
     let (requests, responses) = server.heartbeat().await;
-    requests.send(HeartbeatRequest { lease_ids: vec![reader.id.clone(); 1001], sequence: 1 }).unwrap();
+    requests
+        .send(HeartbeatRequest {
+            lease_ids: vec![reader.id.clone(); 1001],
+            sequence: 1,
+            ..Default::default()
+        })
+        .unwrap();
     assert_eq!(ending(responses).await, "BAD_REQUEST");
 
     assert_eq!(crate::operator::list_all(&server, "", 10).await.len(), 1);

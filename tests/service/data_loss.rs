@@ -72,8 +72,6 @@ async fn an_eviction() {
 #[tokio::test]
 async fn in_the_pause_only_holders_are_served() {
     let Linked { redis, network, host, far, near, .. } = &linked().await;
-    // Without notes, no copy is made.
-    redis.run("ACL SETUSER default -publish").await;
     let (own, foreign, released) = (
         near.take(request("own")).await,
         far.take(request("foreign")).await,
@@ -96,20 +94,20 @@ async fn in_the_pause_only_holders_are_served() {
 }
 
 #[tokio::test]
-async fn a_long_lease_that_is_written_back_beside_a_newer_one_comes_back_revoked() {
+async fn a_forgotten_servers_lease_that_is_written_back_beside_a_newer_one_is_lost() {
     let Linked { redis, network, host, far, near, .. } = &linked().await;
-    // Without notes, no copy is made.
-    redis.run("ACL SETUSER default -publish").await;
-    let lease = until("its reach is known", async || far.acquire(request("x")).await.ok()).await;
+    let (lease, id) = (far.take(request("x")).await, far.status().await.server_id);
     let stream = far.keep_alive(&lease).await;
     network.isolate([*host]);
     redis.run("FLUSHALL").await;
-    let newer = near.take(lasting("x", 1000)).await;
+    near.recovers().await;
+    assert_eq!(near.cli(&["forget", &id]).exit_code().await, 0);
+    let newer = near.take(request("x")).await;
     let _renewals = near.keep_alive(&newer).await;
     assert!(newer.fencing_token > lease.fencing_token);
     network.heal();
     assert_eq!(ending(stream).await, "LEASE_LOST");
-    assert_eq!(near.inspect("x").await.holders[0].state(), HolderState::Revoked);
+    near.extend(&newer, None).await.unwrap();
 }
 
 #[tokio::test]
@@ -136,8 +134,8 @@ async fn a_lease_released_through_another_server_is_forgotten() {
 #[tokio::test]
 async fn a_newer_format_is_left_alone() {
     let (redis, server) = single().await;
-    redis.run("HSET lockside:{default:0} meta \u{4}future").await;
+    redis.run("HSET lockside:{default:0} meta \u{5}future").await;
     assert_eq!(reason(&server.acquire(request("x")).await), "REDIS_DOWN");
     server.logs("newer format").await;
-    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{4}future");
+    assert_eq!(redis.query::<String>("HGET lockside:{default:0} meta").await.unwrap(), "\u{5}future");
 }

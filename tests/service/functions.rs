@@ -1,4 +1,4 @@
-//! What Redis's Functions remember between calls, and what must make them forget it.
+//! Redis with Functions and without.
 
 use crate::prelude::*;
 
@@ -10,13 +10,7 @@ async fn has_functions(redis: &Redis) -> bool {
     redis.query::<redis::Value>("FUNCTION LIST").await.is_ok()
 }
 
-async fn calls_of(redis: &Redis, command: &str) -> u32 {
-    let stats: redis::InfoDict = redis.query("INFO commandstats").await.unwrap();
-    let line: String = stats.get(&format!("cmdstat_{command}")).unwrap();
-    line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
-}
-
-/// The script relies on this when it does without INFO.
+/// [number] rests on this.
 #[tokio::test]
 async fn a_full_sync_loads_even_the_same_function_anew() {
     for manner in ["disabled", "swapdb"] {
@@ -36,16 +30,6 @@ async fn a_full_sync_loads_even_the_same_function_anew() {
         redis.run("REPLICAOF NO ONE").await;
         assert_eq!(count().await, 1);
     }
-}
-
-#[tokio::test]
-async fn most_calls_do_without_info() {
-    let (redis, server) = single().await;
-    for _ in 0..500 {
-        server.release(&server.take(lasting("x", 1000)).await).await;
-    }
-    let (infos, scripts) = (calls_of(&redis, "info").await, calls_of(&redis, "time").await);
-    assert_eq!(2 * infos < scripts, has_functions(&redis).await, "{infos} in {scripts} script calls");
 }
 
 #[tokio::test]
@@ -95,16 +79,13 @@ async fn a_redis_may_come_back_without_functions() {
 }
 
 #[tokio::test]
-async fn format_2_opens_without_a_pause() {
-    let (redis, server) = single().await;
-    let lease = server.take(request("x")).await;
-    let to_format_2 = "local pulse, meta = unpack(redis.call('HMGET', KEYS[1], 'meta', 'epoch'))
-        local at = select(-1, struct.unpack('<BBdBI4c0dd', meta))
-        redis.call('HSET', KEYS[1], 'meta', '\\2' .. meta:sub(2, at - 1) .. pulse:sub(10) .. meta:sub(at + 32))
-        return redis.call('HDEL', KEYS[1], 'epoch')";
-    query::<u8>(redis.port, &["EVAL", to_format_2, "1", "lockside:{default:0}"]).await.unwrap();
-    assert_eq!(reason(&server.acquire(request("x")).await), "LOCK_HELD");
-    server.extend(&lease, None).await.unwrap();
-    assert_eq!(server.metric("restored_leases_total").await, 0.0);
-    assert!(redis.query::<bool>("HEXISTS lockside:{default:0} epoch").await.unwrap());
+async fn a_server_that_met_a_full_redis_comes_back_to_functions() {
+    let redis = Redis::start(&["maxmemory 1"]).await;
+    if !has_functions(&redis).await {
+        return;
+    }
+    let _server = Server::start(&redis.url(), &[]).await;
+    redis.run("CONFIG SET maxmemory 0").await;
+    eventually("the library is loaded", async || redis.says("INFO memory", "number_of_libraries:1").await)
+        .await;
 }

@@ -81,6 +81,7 @@ async fn heartbeat_answers_in_order_and_reports_losses_unasked() {
             .send(HeartbeatRequest {
                 sequence,
                 lease_ids: leases.iter().map(|lease| lease.id.clone()).collect(),
+                ..Default::default()
             })
             .unwrap();
     }

@@ -210,7 +210,9 @@ async fn crowded_locks_are_renewed_in_few_batches() {
         other => panic!("{other:?}"),
     });
     let ((beats, mut answers), before) = (server.heartbeat().await, server.metric("batch_size_count").await);
-    beats.send(HeartbeatRequest { lease_ids: ids.take(1000).collect(), sequence: 1 }).unwrap();
+    beats
+        .send(HeartbeatRequest { lease_ids: ids.take(1000).collect(), sequence: 1, ..Default::default() })
+        .unwrap();
     assert_eq!(soon(answers.message()).await.unwrap().unwrap().renewed.len(), 1000);
     let batches = server.metric("batch_size_count").await - before;
     assert!(batches < 250.0, "{batches} batches");
@@ -260,7 +262,7 @@ async fn many_small_heartbeats_share_a_round_trip() {
     let ((beats, mut answers), before) = (far.heartbeat().await, far.metric("batch_size_count").await);
     network.hold_replies(*host);
     (1..=60).for_each(|sequence| {
-        beats.send(HeartbeatRequest { lease_ids: lease_ids.clone(), sequence }).unwrap()
+        beats.send(HeartbeatRequest { lease_ids: lease_ids.clone(), sequence, ..Default::default() }).unwrap()
     });
     eventually("they have arrived", async || far.stub().get_info(GetInfoRequest {}).await.is_ok()).await;
     network.heal();

@@ -1,10 +1,12 @@
 //! The real server on real Redis processes, through gRPC and the command line.
 
 mod bad_input;
+mod blackouts;
 mod client;
 mod commands;
 mod data_loss;
 mod functions;
+mod host;
 mod kinds;
 mod leases;
 mod limits;
@@ -14,12 +16,15 @@ mod outages;
 mod parsers;
 mod pipeline;
 mod prelude;
+mod providers;
 mod recovery;
 mod redis_access;
 mod run;
+mod run_alone;
 mod security;
 mod server;
 mod setups;
+mod stopping;
 #[path = "../support/mod.rs"]
 mod support;
 mod topologies;

@@ -90,3 +90,33 @@ async fn readiness_follows_redis_while_liveness_and_waits_do_not() {
     granted(waiter).await;
     assert_eq!(server.cli(&["health"]).exit_code().await, 0);
 }
+
+#[tokio::test]
+async fn a_release_during_an_outage_is_kept_also_by_a_server_that_has_never_reached_redis() {
+    let Linked { network, host, far, near, .. } = &mut linked().await;
+    for is_new in [false, true] {
+        let lease = near.take(request("x")).await;
+        network.isolate([*host]);
+        if is_new {
+            far.start();
+        }
+        let release = async || {
+            far.stub().release(ReleaseRequest { lease_id: lease.id.clone(), waive_min_hold: false }).await
+        };
+        eventually("it is refused", async || reason(&release().await) == "REDIS_DOWN").await;
+        network.cut(*host);
+        network.heal();
+        near.is_free("x").await;
+    }
+}
+
+#[tokio::test]
+async fn what_was_released_does_not_come_back_with_a_snapshot() {
+    let (mut redis, server) = single().await;
+    let lease = server.take(request("x")).await;
+    redis.run("SAVE").await;
+    server.release(&lease).await;
+    redis.restart().await;
+    server.recovers().await;
+    server.acquire(request("x")).await.unwrap();
+}

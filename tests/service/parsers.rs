@@ -5,7 +5,7 @@ use lockside::{
     lock::PageToken,
     model::{Details, Key, LeaseId, LeaseIds, LeaseKey, Name},
     redis::{Address, RedisUrl},
-    script::{Field, Note, Record, Reply, Report, pack, unpack_all},
+    script::{Field, Note, Record, Reply, Report, ShardTime, pack, unpack_all},
     shard::Inheritance,
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
@@ -57,26 +57,28 @@ proptest! {
 
     #[test]
     fn a_script_reply_has_no_more_answers_than_redis_sent(answers in bytes(), notes in bytes()) {
-        let reply = [&[0], &pack(&Report::default())[..], &answers].concat();
+        let Report { meta, contact, news } = Report::default();
+        let reply = [&[0], &pack(&meta)[..], &pack(&contact), &pack(&news), &answers].concat();
         prop_assert!(!matches!(Reply::parse(&reply), Some(Reply::Done(_, parsed)) if parsed.len() > answers.len()));
         prop_assert!(Reply::parse(&reply[..40]).is_none());
         prop_assert!(unpack_all::<Note>(&notes).is_none_or(|parsed| parsed.len() * 33 <= notes.len()));
     }
 
     #[test]
-    fn any_record_can_be_shown(mut numbers in vec(any::<u8>(), 119), details in bytes(), offset in -1i64 << 53..1 << 53) {
-        // Its two codes must be valid.
-        (numbers[0], numbers[82]) = (1, 0);
-        let packed = [&numbers[..], &(details.len() as u32).to_le_bytes(), &details].concat();
+    fn any_record_can_be_shown(mut numbers in vec(any::<u8>(), 146), details in bytes(), offset in -1i64 << 53..1 << 53) {
+        // Its two codes and three flags must be valid.
+        numbers[0] = 1;
+        [106, 107, 108, 125].into_iter().for_each(|at| numbers[at] = 0);
+        let packed = [&numbers[..], &(details.len() as u32).to_le_bytes(), &details, &[0; 4]].concat();
         prop_assert!(Record::take(&mut &packed[..packed.len() - 1]).is_none());
-        let holder = Record::take(&mut &packed[..]).unwrap().holder(0, offset);
+        let holder = Record::take(&mut &packed[..]).unwrap().holder(ShardTime::NONE, offset);
         prop_assert!(holder.token <= 1 << 53 && holder.details.labels().len() <= details.len());
     }
 
     #[test]
-    fn a_journal_that_names_no_server_is_refused(kind in 2..5u8, entry in bytes()) {
+    fn a_journal_that_names_no_server_is_refused(format in 1..3u32, kind in 2..5u8, entry in bytes()) {
         let journal = [&[kind], &entry[..entry.len().min(40)]].concat();
-        prop_assert!(Inheritance::read(&journal, std::time::Duration::ZERO, true).is_none());
+        prop_assert!(Inheritance::read(format, &journal, std::time::Duration::ZERO, true).is_none());
     }
 
     #[test]

@@ -64,24 +64,23 @@ async fn the_pause_ends_when_every_server_has_reported() {
 }
 
 #[tokio::test]
-async fn a_long_caller_waits_for_a_missing_server_until_it_is_forgotten() {
+async fn a_missing_servers_claim_keeps_out_every_caller_until_it_is_forgotten() {
     let (redis, mut a, b) = pair().await;
     a.take(request("x")).await;
     a.kill();
     redis.run("FLUSHALL").await;
-    let refusal = outcome_after_the_pause(&b, request("other")).await;
+    let refusal = outcome_after_the_pause(&b, lasting("x", 1000)).await;
     let missing = missing_server(&b).await;
-    assert!(
-        [&*missing, "another 9m", "shorter ttl"].iter().all(|part| refusal.message().contains(part)),
-        "{refusal}"
-    );
+    assert!([&*missing, "9m", "\"x\""].iter().all(|part| refusal.message().contains(part)), "{refusal}");
+    b.acquire(request("other")).await.unwrap();
+    b.logs("is missing").await;
     assert_eq!(b.metric("missing_servers").await, 1.0);
     assert!(b.metric("pause_remaining_seconds").await > 500.0);
 
     // A second loss does not start the wait anew, and does not end it.
     redis.run("FLUSHALL").await;
-    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("other")).await)), "RECOVERING");
-    let waiter = b.wait_for(request("other"));
+    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("x")).await)), "RECOVERING");
+    let waiter = b.wait_for(request("x"));
     assert_eq!(b.cli(&["forget", &b.status().await.server_id]).exit_code().await, 64);
     assert_eq!(b.cli(&["forget", "123"]).exit_code().await, 1);
     assert_eq!(b.cli(&["forget", &missing]).exit_code().await, 0);
@@ -92,13 +91,15 @@ async fn a_long_caller_waits_for_a_missing_server_until_it_is_forgotten() {
 }
 
 #[tokio::test]
-async fn a_copy_keeps_out_a_shorter_caller() {
-    let (redis, mut a, b) = pair().await;
-    a.take(request("x")).await;
-    b.metric_reaches("leases", 1).await;
-    a.kill();
-    redis.run("FLUSHALL").await;
-    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, lasting("x", 1000)).await)), "LOCK_HELD");
+async fn a_min_hold_outlives_its_server_and_the_data() {
+    let (mut redis, mut server) = single().await;
+    let job = || AcquireRequest { min_hold: span(600_000), renews: true, ..lasting("job", 1000) };
+    server.release(&server.take(job()).await).await;
+    server.kill();
+    redis.restart().await;
+    server.start();
+    server.ready().await;
+    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&server, job()).await)), "LOCK_HELD");
 }
 
 #[tokio::test]
@@ -154,7 +155,7 @@ async fn a_damaged_or_copied_state_file_does_not_speak_for_its_server() {
         a.start();
         a.ready().await;
         assert_eq!(a.log().contains(&format!("{} is damaged", file.display())), !is_copied);
-        assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("other")).await)), "RECOVERING");
+        assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("x")).await)), "RECOVERING");
     }
 }
 
@@ -200,13 +201,14 @@ async fn a_rollback_in_place_is_noticed_before_anything_is_granted() {
 }
 
 #[tokio::test]
-async fn reach_falls_once_the_long_leases_have_ended() {
+async fn a_claim_goes_once_its_lease_has_ended_and_a_brief_lock_needs_none() {
     let (_redis, server) = single().await;
-    let reach = async || server.status().await.servers[0].reach;
+    let claims = async || server.status().await.servers.remove(0).claims;
+    server.take(AcquireRequest { renews: true, ..request("brief") }).await;
     let lease = server.take(request("x")).await;
-    assert_eq!(reach().await, span(600_000));
+    assert_eq!(claims().await.iter().map(|claim| &*claim.prefix).collect::<Vec<_>>(), ["x"]);
     server.release(&lease).await;
-    eventually("it has fallen", async || reach().await == span(1000)).await;
+    eventually("it has gone", async || claims().await.is_empty()).await;
 }
 
 #[tokio::test]
@@ -261,7 +263,7 @@ async fn the_older_of_two_that_meet_in_a_pause_cannot_renew(
 ) {
     let (redis, mut a, mut b) = pair().await;
     let older = a.take(request.clone()).await;
-    // With a copy, the lock would not be granted again.
+    // With a witness, the lock would not be granted again.
     b.kill();
     a.freeze();
     redis.run("FLUSHALL").await;
@@ -299,7 +301,10 @@ async fn permits_with_short_renewals_meet_in_a_pause() {
 #[tokio::test]
 async fn a_released_permit_that_comes_back_revokes_no_other() {
     let (redis, server) = single().await;
+    let other = Server::start(&redis.url(), &[]).await;
     let released = server.take(permit("x", 1)).await;
+    // With two confirmers, neither can disown it.
+    other.extend(&released, None).await.unwrap();
     let snapshot = snapshot(&redis).await;
     server.release(&released).await;
     let (oldest, newest) = (server.take(permit("x", 2)).await, server.take(permit("x", 2)).await);
@@ -329,7 +334,7 @@ async fn a_released_long_permit_that_is_written_back_revokes_no_other() {
     redis.run("FLUSHALL").await;
     a.thaw();
     redis.run("ACL SETUSER default +publish").await;
-    let has_all_three = async || redis.fields_with(b'H').await == 2;
+    let has_all_three = async || redis.fields_with(b'C').await == 2;
     eventually("all three are written back", has_all_three).await;
     // Nothing reads it until the old primary's time is over.
     a.freeze();

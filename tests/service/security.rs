@@ -53,8 +53,12 @@ async fn try_everything(server: &Server, lease: &Lease) -> [Vec<String>; 3] {
         reason(&stub.keep_alive(KeepAliveRequest { lease_id: id() }).await),
         reason(
             &first(
-                stub.heartbeat(tokio_stream::once(HeartbeatRequest { lease_ids: vec![id()], sequence: 1 }))
-                    .await,
+                stub.heartbeat(tokio_stream::once(HeartbeatRequest {
+                    lease_ids: vec![id()],
+                    sequence: 1,
+                    ..Default::default()
+                }))
+                .await,
             )
             .await,
         ),
@@ -126,7 +130,11 @@ async fn a_forbidden_lease_in_a_heartbeat_costs_no_other() {
     sign_in(&mut server, "app");
     let (requests, mut responses) = server.heartbeat().await;
     requests
-        .send(HeartbeatRequest { lease_ids: vec![foreign.id.clone(), own.id.clone()], sequence: 1 })
+        .send(HeartbeatRequest {
+            lease_ids: vec![foreign.id.clone(), own.id.clone()],
+            sequence: 1,
+            ..Default::default()
+        })
         .unwrap();
     let response = soon(responses.message()).await.unwrap().unwrap();
     assert_eq!(response.renewed.into_iter().map(|lease| lease.id).collect::<Vec<_>>(), [own.id]);

@@ -37,7 +37,7 @@ async fn a_rolling_replacement_of_the_sentinels_costs_no_holder() {
 
 #[tokio::test]
 async fn a_cluster_with_one_primary_needs_its_replicas_word() {
-    let mut deployment = Deployment::small_cluster().await;
+    let mut deployment = Deployment::small_cluster(2).await;
     let [(inside, host), (outside, _)] = deployment.servers().await;
     let lease = inside.take(request("x")).await;
     deployment.network.isolate([host, deployment.nodes[0].host]);

@@ -157,7 +157,11 @@ async fn a_stalled_shard_does_not_hold_up_the_renewals_of_others() {
     soon(async {
         for sequence in 1..=100 {
             requests
-                .send(HeartbeatRequest { lease_ids: vec![stalled.id.clone(), healthy.id.clone()], sequence })
+                .send(HeartbeatRequest {
+                    lease_ids: vec![stalled.id.clone(), healthy.id.clone()],
+                    sequence,
+                    ..Default::default()
+                })
                 .unwrap();
             let response = responses.message().await.unwrap().unwrap();
             assert_eq!(response.lost_lease_ids.len(), 0);

@@ -1,4 +1,4 @@
-//! From release 0.1.0, whose own binary `make test-upgrade` builds and names in `LOCKSIDE_OLD`.
+//! From each earlier release, whose own binary `make test-upgrade` builds and names in `LOCKSIDE_OLD`.
 
 use nix::sys::signal::Signal;
 
@@ -33,12 +33,29 @@ async fn fill(old: &Server) -> (Vec<Lease>, Vec<LockState>) {
     (leases, locks)
 }
 
+/// Earlier releases did not record a holder's last renewal. Times may have moved by the time that a call takes.
+fn comparable(mut lock: LockState) -> LockState {
+    for holder in &mut lock.holders {
+        (holder.server_id, holder.renew_time, holder.acquire_time, holder.expire_time) = Default::default();
+    }
+    lock
+}
+
 async fn assert_whole(new: &Server, (leases, locks): &(Vec<Lease>, Vec<LockState>)) {
     for lock in locks {
-        assert_eq!(&new.inspect(&lock.name).await, lock);
+        let found = new.inspect(&lock.name).await;
+        for (before, after) in lock.holders.iter().zip(&found.holders) {
+            for times in [[before.acquire_time, after.acquire_time], [before.expire_time, after.expire_time]]
+            {
+                assert!(
+                    times[0].unwrap().seconds.abs_diff(times[1].unwrap().seconds) <= 5,
+                    "{before:?} {after:?}"
+                );
+            }
+        }
+        assert_eq!(comparable(found), comparable(lock.clone()));
     }
     assert_eq!(reason(&new.acquire(permit("permits", 2)).await), "LOCK_HELD");
-    assert_eq!(new.take(repeatable("exclusive")).await.id, leases[1].id);
     for lease in leases {
         assert_eq!(new.extend(lease, None).await.unwrap().fencing_token, lease.fencing_token);
         assert!(new.release(lease).await);
@@ -56,10 +73,9 @@ async fn records_in_redis_open_whole() {
     old.kill();
     assert_whole(&Server::start(&redis.url(), &[]).await, &stored).await;
     let fields: Vec<Vec<u8>> = redis.query("HKEYS lockside:{default:0}").await.unwrap();
-    assert!(
-        fields.iter().all(|field| field[0].is_ascii_uppercase()
-            || [&b"meta"[..], b"epoch", b"roster"].contains(&&field[..]))
-    );
+    let is_new =
+        |field: &Vec<u8>| b"KCGQXMN".contains(&field[0]) || [&b"meta"[..], b"roster"].contains(&&field[..]);
+    assert!(fields.iter().all(is_new));
 }
 
 #[tokio::test]
@@ -78,28 +94,37 @@ async fn a_dev_folder_opens_whole() {
 
 #[tokio::test]
 #[ignore = "`make test-upgrade` runs it"]
-async fn an_old_servers_long_lease_outlives_a_flush_at_any_stage() {
-    for stage in ["before the new server's first call", "in its pause", "after it"] {
-        let redis = Redis::start(&[]).await;
-        let mut old = old(&["serve", "--redis", &redis.url()]).await;
-        let lease = old.take(request("x")).await;
-        if stage.starts_with("before") {
-            old.freeze();
-            redis.run("FLUSHALL").await;
-        }
-        let new = Server::spawn(&redis.url(), &[]);
-        new.logs("Grants pause").await;
-        old.thaw();
-        if stage == "after it" {
-            new.ready().await;
-            assert_eq!(reason(&old.acquire(request("y")).await), "REDIS_DOWN");
-            new.metric_reaches("leases", 1).await;
-        }
-        if !stage.starts_with("before") {
-            redis.run("FLUSHALL").await;
-        }
-        new.take(lasting("other", 1000)).await;
-        assert_eq!(new.inspect("x").await.holders[0].fencing_token, lease.fencing_token, "{stage}");
-        assert_ne!(reason(&old.acquire(request("other")).await), "OK", "{stage}");
+async fn an_old_server_is_shut_out_and_its_long_lease_outlives_a_flush() {
+    let redis = Redis::start(&[]).await;
+    let mut old = old(&["serve", "--redis", &redis.url()]).await;
+    let lease = old.take(request("x")).await;
+    let new = Server::start(&redis.url(), &[]).await;
+    assert_ne!(reason(&old.acquire(request("y")).await), "OK");
+    old.kill();
+    redis.run("FLUSHALL").await;
+    let refusal = new.acquire(AcquireRequest { wait: span(8000), ..lasting("x", 1000) }).await;
+    assert!(["LOCK_HELD", "RECOVERING"].contains(&&*reason(&refusal)), "{lease:?} and {refusal:?}");
+}
+
+#[tokio::test]
+#[ignore = "`make test-upgrade` runs it"]
+async fn a_state_folder_opens_whole() {
+    let (mut redis, folder) = (Redis::start(&[]).await, tempfile::tempdir().unwrap());
+    let (url, flags) = (redis.url(), ["--state-dir", folder.path().to_str().unwrap()]);
+    let mut old = old(&[&["serve", "--redis", &url], &flags[..]].concat()).await;
+    let mut leases = Vec::new();
+    for request in
+        [AcquireRequest { owner: "nightly".into(), ..request("x") }, shared("crowd"), shared("crowd")]
+    {
+        leases.push(old.take(request).await);
     }
+    old.kill();
+    redis.restart().await;
+    let new = Server::start(&url, &flags).await;
+    assert_eq!(new.inspect("x").await.holders[0].owner, "nightly");
+    for lease in &leases {
+        assert_eq!(new.extend(lease, None).await.unwrap().fencing_token, lease.fencing_token);
+        assert!(new.release(lease).await);
+    }
+    assert!(new.acquire(request("x")).await.unwrap().fencing_token > leases[2].fencing_token);
 }

@@ -94,7 +94,14 @@ impl World {
 
     /// Records that a client believes in a lease that it has just got, and returns the belief's number.
     /// `asked` is when it sent its first try and its last.
-    pub fn believe(&self, lock: &'static str, request: &Request, lease: &Granted, host: usize, asked: (u64, u64)) -> usize {
+    pub fn believe(
+        &self,
+        lock: &'static str,
+        request: &Request,
+        lease: &Granted,
+        host: usize,
+        asked: (u64, u64),
+    ) -> usize {
         let (from, terms) = (self.now(), &request.terms);
         let min_hold = terms.min_hold.as_micros() as u64;
         let belief = Belief {
@@ -111,10 +118,16 @@ impl World {
         let history = &mut *self.history.borrow_mut();
         if min_hold > 0 {
             let until = asked.0 + min_hold - min_hold / 500;
-            history.beliefs.push(Belief { kind: Kind::MinHold, is_long: min_hold > self.plan.grace, until, ..belief.clone() });
+            history.beliefs.push(Belief {
+                kind: Kind::MinHold,
+                is_long: min_hold > self.plan.grace,
+                until,
+                ..belief.clone()
+            });
         }
         let whole = terms.ttl.min(terms.max_hold.unwrap_or(Duration::MAX)).as_micros() as u64;
-        if !terms.renews && terms.max_hold.is_none() && belief.until + whole / 400 + 5 * MS < asked.0 + whole {
+        if !terms.renews && terms.max_hold.is_none() && belief.until + whole / 400 + 5 * MS < asked.0 + whole
+        {
             history.violate(Rule::AsLongAsAsked, from, format!("{belief:?} for a ttl of {whole}"));
         }
         history.beliefs.push(belief);
@@ -164,7 +177,8 @@ impl Client {
         request.key = (!world.one_in(4)).then(|| Key(world.pick(0..u128::MAX).to_le_bytes()));
         request.terms.renews = world.one_in(2);
         if world.one_in(if lock == "cron" { 2 } else { 20 }) {
-            request.terms.min_hold = Duration::from_micros(world.span(if lock == "cron" { 5 * grace } else { 2 * grace }));
+            request.terms.min_hold =
+                Duration::from_micros(world.span(if lock == "cron" { 5 * grace } else { 2 * grace }));
         }
         if world.one_in(20) {
             request.terms.max_hold = Some(Duration::from_micros(world.pick(100 * MS..2 * ttl + 100 * MS)));
@@ -181,9 +195,15 @@ impl Client {
                 wanted.push(self.choose(other));
             }
             let first_asked = world.now();
-            if let Some((host, asked, leases)) = self.obtain(wanted.iter().map(|it| it.1.clone()).collect()).await {
+            if let Some((host, asked, leases)) =
+                self.obtain(wanted.iter().map(|it| it.1.clone()).collect()).await
+            {
                 let hold = |((lock, request), lease): ((_, Request), Granted)| {
-                    self.hold(world.believe(lock, &request, &lease, host, (first_asked, asked)), request, lease)
+                    self.hold(
+                        world.believe(lock, &request, &lease, host, (first_asked, asked)),
+                        request,
+                        lease,
+                    )
                 };
                 join_all(wanted.into_iter().zip(leases).map(hold)).await;
             }
@@ -206,7 +226,12 @@ impl Client {
         }
         for Request { name, key, .. } in requests {
             if let Some(key) = key.filter(|_| world.one_in(2)) {
-                world.timeout(SECOND, world.call(self.host(), async move |locks| locks.withdraw(&name, key).await)).await;
+                world
+                    .timeout(
+                        SECOND,
+                        world.call(self.host(), async move |locks| locks.withdraw(&name, key).await),
+                    )
+                    .await;
             }
         }
         None
@@ -263,10 +288,16 @@ impl Client {
                 }
             }
         }
+        // A max_hold runs on shard time, which may lose some time in a fault of Redis.
         if let Some(max_hold) = request.terms.max_hold
+            && self.signals.redis_last_struck.get() < belief.asked
             && deadline > belief.from + max_hold.as_micros() as u64 + 5 * MS
         {
-            world.history.borrow_mut().violate(Rule::NoLongerThanAsked, world.now(), format!("{belief:?} beyond {max_hold:?}"));
+            world.history.borrow_mut().violate(
+                Rule::NoLongerThanAsked,
+                world.now(),
+                format!("{belief:?} beyond {max_hold:?}"),
+            );
         }
         if deadline <= world.now() && world.one_in(2) {
             for _ in 0..world.pick(1..6) {
@@ -299,7 +330,9 @@ impl Client {
         if world.one_in(3) {
             request.terms.mode = Mode::Shared;
         }
-        if let Some(Some(Ok(mut leases))) = world.timeout(SECOND, world.acquire(host, vec![request.clone()], 0)).await {
+        if let Some(Some(Ok(mut leases))) =
+            world.timeout(SECOND, world.acquire(host, vec![request.clone()], 0)).await
+        {
             let lease = leases.remove(0);
             let belief = world.believe(outer.lock, &request, &lease, host, (asked, asked));
             let client = Self { world: world.clone(), signals: self.signals.clone(), ..*self };

@@ -51,6 +51,8 @@ pub struct Node {
     pub incarnation: u64,
     /// Rises when it loads its data and its Functions, in a restart or a sync.
     pub loads: u64,
+    /// For each release and load, the number that its Function has drawn.
+    pub numbers: BTreeMap<(u8, u64), String>,
     /// Nodes and hosts reach only those on their own side.
     pub side: u8,
     pub layout: Layout,
@@ -84,6 +86,8 @@ pub struct Deployment {
     /// A shard whose key has moved to this node, while its slot has not.
     pub migrating: Option<(usize, usize)>,
     pub last_id: u64,
+    /// The servers go by a Function's number.
+    pub hides_history: bool,
 }
 
 /// A script call, as the stand-in's check replays it.
@@ -151,6 +155,7 @@ impl Deployment {
             layout: layout.clone(),
             migrating: None,
             last_id: all as u64,
+            hides_history: false,
         }
     }
 
@@ -189,7 +194,8 @@ impl Deployment {
         {
             (self.nodes[node].data, self.nodes[node].id) =
                 (self.nodes[primary].data.clone(), self.nodes[primary].id);
-            self.nodes[node].loads += 1;
+            // A number outlives a partial sync, which is the harder case.
+            self.nodes[node].loads += u64::from(!self.hides_history);
         }
     }
 
@@ -227,10 +233,16 @@ impl Deployment {
                 || replication_info(self.is_primary(node), &format!("{:040x}", self.nodes[node].id));
             match (&words[0][..], words.get(1).map_or(&[][..], Vec::as_slice)) {
                 (b"FCALL", b"") => error("ERR wrong number of arguments for 'fcall' command"),
+                (b"FCALL", _) if self.hides_history && !self.is_primary(node) => {
+                    error("READONLY You can't write against a read only replica.")
+                }
+                (b"FCALL", _) if words.len() == 5 => self.draw_number(node, words, caller),
                 (b"FCALL", function) => self.redirection(node, &words[3], was_asking).unwrap_or_else(|| {
                     self.run_script(node, function.ends_with(b"_full"), words, caller, output)
                 }),
-                (b"EVAL", _) if words.len() > 4 => self.run_script(node, true, words, Caller { release: None, ..caller }, output),
+                (b"EVAL", _) if words.len() > 4 => {
+                    self.run_script(node, true, words, Caller { release: None, ..caller }, output)
+                }
                 (b"INFO" | b"EVAL", _) => bulk(format!(
                     "{}cluster_enabled:{}\r\nserver_time_usec:{clock_us}",
                     replication(),
@@ -259,6 +271,22 @@ impl Deployment {
         }
     }
 
+    fn draw_number(
+        &mut self,
+        index: usize,
+        words: &[Vec<u8>],
+        Caller { lua, release, now_us }: Caller,
+    ) -> Value {
+        let (node, release) = (&mut self.nodes[index], release.unwrap());
+        let mut call = Call { time_us: node.clock_us(now_us), ..Call::default() };
+        let proposal = [[&[b'0' + release][..], &words[4]].concat()];
+        let request = Request { keys: &words[3..4], arguments: &proposal, is_full: true };
+        let number =
+            lua.run(Some(Library { node: index, release, load: node.loads }), &mut call, request).unwrap();
+        node.numbers.insert((release, node.loads), String::from_utf8(number.clone()).unwrap());
+        Value::BulkString(number)
+    }
+
     fn run_script(
         &mut self,
         index: usize,
@@ -273,7 +301,8 @@ impl Deployment {
         let mut call = Call {
             hash: hash.map(Arc::unwrap_or_clone).unwrap_or_default(),
             time_us: node.clock_us(now_us),
-            replid: format!("{:040x}", node.id),
+            replid: if self.hides_history { String::new() } else { format!("{:040x}", node.id) },
+            number: release.and_then(|release| node.numbers.get(&(release, node.loads)).cloned()),
             is_primary,
             refuses_writes: node.is_full,
             published: Vec::new(),
@@ -289,11 +318,19 @@ impl Deployment {
         }
         let request = Request { keys: &words[3..4], arguments: &words[4..], is_full };
         let mut twin = output.script_calls.is_multiple_of(COMPARE_ONE_IN).then(|| call.clone());
-        let reply = lua.run(release.map(|release| Library { node: index, release, load: node.loads }), &mut call, request);
+        let reply = lua.run(
+            release.map(|release| Library { node: index, release, load: node.loads }),
+            &mut call,
+            request,
+        );
         if let Some(twin) = &mut twin
             && (lua.run_by_the_rules(twin, request).ok().as_ref() != reply.as_ref().ok() || *twin != call)
         {
-            output.violations.push((Rule::ShortcutsChangeNothing, now_us, format!("{:?}", reply.as_deref().map(Reply::parse))));
+            output.violations.push((
+                Rule::ShortcutsChangeNothing,
+                now_us,
+                format!("{:?}", reply.as_deref().map(Reply::parse)),
+            ));
         }
         if let Err(broken) = invariants::check(&call.hash) {
             output.violations.push((Rule::Invariant, now_us, broken.into()));
@@ -303,15 +340,19 @@ impl Deployment {
         }
         output.script_calls += 1;
         output.published.append(&mut call.published);
-        let mut raised = |message: &str| output.violations.push((Rule::NoScriptError, now_us, lua.script.locate(message)));
+        let mut raised =
+            |message: &str| output.violations.push((Rule::NoScriptError, now_us, lua.script.locate(message)));
         match reply {
             Ok(reply) => {
-                if let Some(Reply::Failed(failure)) = (reply[0] != 0).then(|| Reply::parse(&reply)).flatten() {
+                if let Some(Reply::Failed(failure)) = (reply[0] != 0).then(|| Reply::parse(&reply)).flatten()
+                {
                     raised(&String::from_utf8_lossy(&failure.message));
                 }
                 Value::BulkString(reply)
             }
-            Err(message) if message.contains("OOM") => error("OOM command not allowed when used memory > 'maxmemory'."),
+            Err(message) if message.contains("OOM") => {
+                error("OOM command not allowed when used memory > 'maxmemory'.")
+            }
             Err(message) => {
                 raised(&message);
                 error("ERR user_script:1: failed")

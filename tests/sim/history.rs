@@ -91,7 +91,9 @@ impl History {
         // Before the grant, an old primary may still have been in use, or a server on its way back.
         let since = belief.from.saturating_sub(3 * SECOND).min(belief.asked);
         let redis_is_witness = !self.redis_faults.iter().any(|fault| (since..=at).contains(fault));
-        let is_troubled = |host| self.troubles.iter().any(|(it, from, until)| *it == host && *from <= at && *until >= since);
+        let is_troubled = |host| {
+            self.troubles.iter().any(|(it, from, until)| *it == host && *from <= at && *until >= since)
+        };
         !belief.is_long || plan.has_witness || redis_is_witness || !(0..plan.hosts).all(is_troubled)
     }
 
@@ -101,7 +103,8 @@ impl History {
         beliefs.sort_by_key(|belief| (belief.lock, belief.from));
         for beliefs in beliefs.chunk_by(|a, b| a.lock == b.lock) {
             let mut current = Vec::<&Belief>::new();
-            for (index, belief) in beliefs.iter().enumerate().filter(|(_, belief)| belief.until > belief.from) {
+            for (index, belief) in beliefs.iter().enumerate().filter(|(_, belief)| belief.until > belief.from)
+            {
                 current.retain(|other| other.until > belief.from);
                 if belief.kind != Kind::MinHold {
                     self.judge_one(belief, &current, &beliefs[index.saturating_sub(50)..index], plan);
@@ -116,15 +119,22 @@ impl History {
         let is_promised = |belief: &Belief, other: &Belief| {
             // A re-entry has no more protection than the grant that gave its token.
             let grant = earlier.iter().find(|grant| grant.token == other.token).unwrap_or(other);
-            self.is_promised(&Belief { is_long: other.is_long || grant.is_long, ..grant.clone() }, belief.from, plan)
+            self.is_promised(
+                &Belief { is_long: other.is_long || grant.is_long, ..grant.clone() },
+                belief.from,
+                plan,
+            )
         };
         // A late reply, or a re-entry, of a lease that had no witness may follow its successor.
         let is_own_promised = is_promised(belief, belief);
-        let counts = |other: &&&Belief| is_promised(belief, other) && (is_own_promised || other.token < belief.token);
+        let counts =
+            |other: &&&Belief| is_promised(belief, other) && (is_own_promised || other.token < belief.token);
         let promised: Vec<_> = current.iter().filter(counts).copied().collect();
         let broken = overlap(belief, &promised).or_else(|| fall(belief, earlier, is_own_promised));
         match broken {
-            Some((rule, other)) => self.violate(rule, belief.from, format!("{belief:?}\n  against {other:?}")),
+            Some((rule, other)) => {
+                self.violate(rule, belief.from, format!("{belief:?}\n  against {other:?}"))
+            }
             None => self.has_excused |= overlap(belief, current).is_some(),
         }
     }
@@ -143,18 +153,22 @@ impl History {
 
 fn overlap<'a>(belief: &Belief, current: &[&'a Belief]) -> Option<(Rule, &'a Belief)> {
     let others: Vec<_> = current.iter().copied().filter(|other| other.token != belief.token).collect();
-    if let Some(other) = others.iter().find(|other| belief.mode == Mode::Exclusive || other.mode != belief.mode) {
+    if let Some(other) =
+        others.iter().find(|other| belief.mode == Mode::Exclusive || other.mode != belief.mode)
+    {
         return Some((if other.kind == Kind::MinHold { Rule::MinHold } else { Rule::Exclusion }, other));
     }
     let permits = BTreeSet::from_iter(others.iter().map(|other| other.token));
-    matches!(belief.mode, Mode::Semaphore(limit) if permits.len() >= limit as usize).then(|| (Rule::SemaphoreLimit, others[0]))
+    matches!(belief.mode, Mode::Semaphore(limit) if permits.len() >= limit as usize)
+        .then(|| (Rule::SemaphoreLimit, others[0]))
 }
 
 /// Grants that may overlap can reach their clients in either order.
 fn fall<'a>(belief: &Belief, earlier: &'a [Belief], is_promised: bool) -> Option<(Rule, &'a Belief)> {
     let is_earlier = |other: &&Belief| {
         let is_exclusive = belief.mode == Mode::Exclusive || other.mode == Mode::Exclusive;
-        other.kind != Kind::MinHold && (other.from < belief.asked || is_exclusive && is_promised && other.until > other.from)
+        other.kind != Kind::MinHold
+            && (other.from < belief.asked || is_exclusive && is_promised && other.until > other.from)
     };
     let higher = earlier.iter().filter(is_earlier).find(|other| other.token >= belief.token);
     higher.filter(|_| belief.kind == Kind::Grant).map(|other| (Rule::RisingTokens, other))
@@ -166,7 +180,17 @@ mod tests {
     use crate::deployment::Topology;
 
     fn belief(mode: Mode, token: u64, from: u64, until: u64) -> Belief {
-        Belief { lock: "a", mode, kind: Kind::Grant, is_long: false, token, host: 0, asked: from, from, until }
+        Belief {
+            lock: "a",
+            mode,
+            kind: Kind::Grant,
+            is_long: false,
+            token,
+            host: 0,
+            asked: from,
+            from,
+            until,
+        }
     }
 
     fn broken_in(mut history: History) -> (Vec<Rule>, bool) {
@@ -177,21 +201,42 @@ mod tests {
     #[test]
     fn the_judge_can_find_each_fault() {
         use Mode::{Exclusive, Shared};
-        let broken_by = |beliefs: &[Belief]| broken_in(History { beliefs: beliefs.into(), ..History::default() }).0;
+        let broken_by =
+            |beliefs: &[Belief]| broken_in(History { beliefs: beliefs.into(), ..History::default() }).0;
         let two = Mode::Semaphore(2);
-        assert_eq!(broken_by(&[belief(Exclusive, 1, 0, 5), belief(Shared, 2, 5, 9), belief(Shared, 3, 7, 9)]), []);
+        assert_eq!(
+            broken_by(&[belief(Exclusive, 1, 0, 5), belief(Shared, 2, 5, 9), belief(Shared, 3, 7, 9)]),
+            []
+        );
         assert_eq!(broken_by(&[belief(Shared, 1, 0, 5), belief(Exclusive, 2, 4, 9)]), [Rule::Exclusion]);
-        assert_eq!(broken_by(&[belief(two, 1, 0, 9), belief(two, 2, 1, 9), belief(two, 3, 2, 9)]), [Rule::SemaphoreLimit]);
-        assert_eq!(broken_by(&[belief(Exclusive, 2, 0, 1), belief(Exclusive, 2, 2, 3)]), [Rule::RisingTokens]);
+        assert_eq!(
+            broken_by(&[belief(two, 1, 0, 9), belief(two, 2, 1, 9), belief(two, 3, 2, 9)]),
+            [Rule::SemaphoreLimit]
+        );
+        assert_eq!(
+            broken_by(&[belief(Exclusive, 2, 0, 1), belief(Exclusive, 2, 2, 3)]),
+            [Rule::RisingTokens]
+        );
         let hold = Belief { kind: Kind::MinHold, ..belief(Exclusive, 1, 0, 9) };
-        assert_eq!(broken_by(&[hold, belief(Exclusive, 1, 0, 1), belief(Exclusive, 2, 5, 6)]), [Rule::MinHold]);
+        assert_eq!(
+            broken_by(&[hold, belief(Exclusive, 1, 0, 1), belief(Exclusive, 2, 5, 6)]),
+            [Rule::MinHold]
+        );
     }
 
     #[test]
     fn the_judge_excuses_a_long_lease_only_without_any_witness() {
         let broken_with = |redis_faults: &[u64], troubles: &[(usize, u64, u64)]| {
-            let beliefs = vec![Belief { is_long: true, ..belief(Mode::Exclusive, 1, 0, 9) }, belief(Mode::Exclusive, 2, 5, 9)];
-            broken_in(History { beliefs, redis_faults: redis_faults.into(), troubles: troubles.into(), ..History::default() })
+            let beliefs = vec![
+                Belief { is_long: true, ..belief(Mode::Exclusive, 1, 0, 9) },
+                belief(Mode::Exclusive, 2, 5, 9),
+            ];
+            broken_in(History {
+                beliefs,
+                redis_faults: redis_faults.into(),
+                troubles: troubles.into(),
+                ..History::default()
+            })
         };
         assert_eq!(broken_with(&[2], &[]), (vec![Rule::Exclusion], false));
         assert_eq!(broken_with(&[], &[(0, 1, 3)]), (vec![Rule::Exclusion], false));

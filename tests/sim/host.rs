@@ -68,7 +68,14 @@ impl File {
             Write::FinishDraft => {
                 let entries = draft.take().unwrap();
                 let Disk { asleep_us, delay, .. } = *disk;
-                *disk = Disk { synced: entries.len(), entries, written_since_us: self.started_us, asleep_us, delay, ..Disk::default() };
+                *disk = Disk {
+                    synced: entries.len(),
+                    entries,
+                    written_since_us: self.started_us,
+                    asleep_us,
+                    delay,
+                    ..Disk::default()
+                };
             }
             Write::Close => {
                 disk.synced = disk.entries.len();
@@ -116,11 +123,19 @@ impl Host {
         let age = Duration::from_micros(now_us - disk.written_since_us).mul_f64(self.clock_rate);
         let inheritance = Inheritance::read(2, &disk.entries, age, disk.is_closed || !disk.has_rebooted);
         drop(disk);
+        let is_single_primary = socket.network.lock().deployment.hides_history;
         let (host, socket) = (format!("host-{}", socket.host), Arc::new(socket));
-        let access =
-            Access { url: RedisUrl::parse(&[&self.url]).unwrap(), data: socket.clone(), sentinels: socket };
+        let access = Access {
+            url: RedisUrl::parse(&[&self.url]).unwrap(),
+            data: socket.clone(),
+            sentinels: socket,
+            is_single_primary,
+        };
         let settings = Settings { access, namespace: "sim".into(), grace, is_new_redis: false, host };
-        let state = State { file: Box::new(File { disk: self.disk.clone(), started_us: now_us, draft: None.into() }), inheritance };
+        let state = State {
+            file: Box::new(File { disk: self.disk.clone(), started_us: now_us, draft: None.into() }),
+            inheritance,
+        };
         let locks = Locks::new(settings, Some(state), random, Arc::new(Metrics::new(Interests::default())));
         let (store, clock) = (tokio::spawn(locks.store.clone().run()), Instant::now());
         drop(entered);

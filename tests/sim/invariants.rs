@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use lockside::{
     model::Key,
     script::{
-        Contact, Field, Group, Head, LeaseKey, Member, Meta, ModeCode, Page, Place, Record, ShardTime, State, Tag, pack,
-        server_field, unpack, unpack_all,
+        Contact, Field, Group, Head, LeaseKey, Member, Meta, ModeCode, Page, Place, Record, ShardTime, State,
+        Tag, pack, server_field, unpack, unpack_all,
     },
 };
 
@@ -35,9 +35,13 @@ pub fn check(hash: &Hash) -> Verdict {
 }
 
 fn check_roster(hash: &Hash, meta: &Meta) -> Verdict {
-    let ids = unpack_all::<u64>(hash.get(b"roster").unwrap_or_default()).ok_or("the roster is well formed")?;
+    let ids =
+        unpack_all::<u64>(hash.get(b"roster").unwrap_or_default()).ok_or("the roster is well formed")?;
     let count = hash.fields().filter(|(field, _)| field[0] == Tag::Member as u8).count();
-    require(BTreeSet::from_iter(&ids).len() == ids.len() && count == ids.len(), "the roster lists each Member once")?;
+    require(
+        BTreeSet::from_iter(&ids).len() == ids.len() && count == ids.len(),
+        "the roster lists each Member once",
+    )?;
     let mut has_missing = false;
     for id in ids {
         let member: Member = read(hash, &[&server_field(Tag::Member, id)])?;
@@ -45,15 +49,22 @@ fn check_roster(hash: &Hash, meta: &Meta) -> Verdict {
         has_missing |= member.state == State::Missing;
         if matches!(member.state, State::New | State::Live) {
             let contact: Contact = read(hash, &[&server_field(Tag::Contact, id)])?;
-            require(contact.epoch == meta.epoch && contact.has_reported, "a server that may renew or grant has reported")?;
+            require(
+                contact.epoch == meta.epoch && contact.has_reported,
+                "a server that may renew or grant has reported",
+            )?;
         }
     }
-    require(has_missing || meta.claims_until == ShardTime::NONE, "only a missing server's claims are in the way")
+    require(
+        has_missing || meta.claims_until == ShardTime::NONE,
+        "only a missing server's claims are in the way",
+    )
 }
 
 /// Returns the size of its crowd.
 fn check_lock(hash: &Hash, meta: &Meta, field: &[u8], mut bytes: &[u8]) -> Result<usize, &'static str> {
-    let head = if bytes[0] == 0 { Head::take(&mut bytes).ok_or("a Head is well formed")? } else { Head::default() };
+    let head =
+        if bytes[0] == 0 { Head::take(&mut bytes).ok_or("a Head is well formed")? } else { Head::default() };
     let mut holders = unpack_all::<Record>(bytes).ok_or("a Record is well formed")?;
     let in_own_field = holders.len();
     for number in &head.pages {
@@ -62,19 +73,33 @@ fn check_lock(hash: &Hash, meta: &Meta, field: &[u8], mut bytes: &[u8]) -> Resul
             holders.push(read(hash, &[&[Tag::Holder as u8], &pack(&lease), field])?);
         }
     }
-    let counted: u32 = unpack_all::<Group>(&head.groups).unwrap_or_default().iter().map(|group| group.count).sum();
-    require(holders.len() - in_own_field == head.crowd as usize && counted == head.crowd, "a crowd is counted right")?;
-    require(holders.iter().all(|holder| holder.serial <= meta.last_token), "no serial is above the last token")?;
+    let counted: u32 =
+        unpack_all::<Group>(&head.groups).unwrap_or_default().iter().map(|group| group.count).sum();
+    require(
+        holders.len() - in_own_field == head.crowd as usize && counted == head.crowd,
+        "a crowd is counted right",
+    )?;
+    require(
+        holders.iter().all(|holder| holder.serial <= meta.last_token),
+        "no serial is above the last token",
+    )?;
 
     holders.retain(|it| meta.is_open() && it.serial > meta.last_old_token && !it.is_released());
-    let conflict = |a: &Record, b: &Record| a.token != b.token && (a.mode != b.mode || a.mode == ModeCode::Exclusive);
-    require(!holders.iter().any(|a| holders.iter().any(|b| conflict(a, b))), "an epoch's grants do not conflict")?;
+    let conflict =
+        |a: &Record, b: &Record| a.token != b.token && (a.mode != b.mode || a.mode == ModeCode::Exclusive);
+    require(
+        !holders.iter().any(|a| holders.iter().any(|b| conflict(a, b))),
+        "an epoch's grants do not conflict",
+    )?;
 
     let (mut key, mut last) = (head.first, Key::default());
     for _ in 0..head.waiting {
         last = key;
         key = read::<Place>(hash, &[&[Tag::Waiter as u8], &key.0])?.after;
     }
-    require(key == Key::default() && (head.waiting == 0 || last == head.last), "a queue is as long as its Head says")?;
+    require(
+        key == Key::default() && (head.waiting == 0 || last == head.last),
+        "a queue is as long as its Head says",
+    )?;
     Ok(head.crowd as usize)
 }

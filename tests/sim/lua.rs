@@ -36,6 +36,8 @@ pub struct Call {
     pub hash: Hash,
     pub time_us: u64,
     pub replid: String,
+    /// What the Function has drawn, for its twin without a memory.
+    pub number: Option<String>,
     pub is_primary: bool,
     /// Redis is out of memory, and nothing has been written yet.
     pub refuses_writes: bool,
@@ -91,6 +93,9 @@ pub fn replace_once(source: &str, old: &str, new: &str) -> String {
 pub fn without_shortcuts(module: &str, source: &str) -> String {
     match module {
         "ops/batch" => replace_once(source, "Shortcuts.apply(call)", "false"),
+        "roster/number" => {
+            replace_once(source, "get()\n  return drawn", "get()\n  return redis.call('NUMBER')")
+        }
         "base/cache" => replace_once(source, "shelf_for(shelf_name)[label] = entry", ""),
         _ => source.into(),
     }
@@ -105,6 +110,10 @@ fn command(lua: &Lua, call: &mut Call, arguments: LuaMultiValue) -> LuaResult<Lu
     match (&words[0][..], &words[1..]) {
         (b"TIME", []) => {
             [call.time_us / 1_000_000, call.time_us % 1_000_000].map(|part| part.to_string()).into_lua(lua)
+        }
+        (b"NUMBER", []) => call.number.clone().into_lua(lua),
+        (b"INFO", _) if call.replid.is_empty() => {
+            Err(LuaError::runtime("This Redis command is not allowed from script"))
         }
         (b"INFO", _) => replication_info(call.is_primary, &call.replid).into_lua(lua),
         (b"HGET", [_, field]) => get(field),
@@ -237,8 +246,16 @@ impl Interpreter {
             lua.load(definitions).set_name("=user_script").eval::<LuaFunction>().unwrap()
         };
         let script = Script::assemble("main", edit);
-        let plain = Script::assemble("main", |module, source| without_shortcuts(module, &edit(module, source)));
-        Self { define: load(&script), by_the_rules: load(&plain).call(()).unwrap(), script, loaded: RefCell::default(), lua, call }
+        let plain =
+            Script::assemble("main", |module, source| without_shortcuts(module, &edit(module, source)));
+        Self {
+            define: load(&script),
+            by_the_rules: load(&plain).call(()).unwrap(),
+            script,
+            loaded: RefCell::default(),
+            lua,
+            call,
+        }
     }
 
     pub fn unload_all(&self) {
@@ -257,7 +274,12 @@ impl Interpreter {
         kept.1.clone()
     }
 
-    pub fn run(&self, library: Option<Library>, call: &mut Call, request: Request) -> Result<Vec<u8>, String> {
+    pub fn run(
+        &self,
+        library: Option<Library>,
+        call: &mut Call,
+        request: Request,
+    ) -> Result<Vec<u8>, String> {
         self.run_function(&self.entry(library), call, request)
     }
 
@@ -265,12 +287,20 @@ impl Interpreter {
         self.run_function(&self.by_the_rules, call, request)
     }
 
-    fn run_function(&self, function: &LuaFunction, call: &mut Call, request: Request) -> Result<Vec<u8>, String> {
+    fn run_function(
+        &self,
+        function: &LuaFunction,
+        call: &mut Call,
+        request: Request,
+    ) -> Result<Vec<u8>, String> {
         let list = |texts: &[Vec<u8>]| {
-            self.lua.create_sequence_from(texts.iter().map(|text| self.lua.create_string(text).unwrap())).unwrap()
+            self.lua
+                .create_sequence_from(texts.iter().map(|text| self.lua.create_string(text).unwrap()))
+                .unwrap()
         };
         std::mem::swap(call, &mut self.call.borrow_mut());
-        let reply = function.call::<LuaString>((list(request.keys), list(request.arguments), request.is_full));
+        let reply =
+            function.call::<LuaString>((list(request.keys), list(request.arguments), request.is_full));
         std::mem::swap(call, &mut self.call.borrow_mut());
         reply.map(|reply| reply.as_bytes().to_vec()).map_err(|error| error.to_string())
     }

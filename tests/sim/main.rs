@@ -84,7 +84,8 @@ fn a_panic_in_a_shard_stops_the_store() {
 
 /// Runs `work` on every core until it returns false.
 fn on_all_cores(work: impl Fn() -> bool + Sync) {
-    let threads = setting("THREADS", std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
+    let threads =
+        setting("THREADS", std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(|| while work() {})));
 }
 
@@ -116,12 +117,15 @@ fn long_run() {
         let total = totals.entry(Plan::new(seed).topology).or_default();
         total.runs += 1;
         total.faults += history.faults;
-        total.grants += history.beliefs.iter().filter(|belief| belief.kind != history::Kind::MinHold).count() as u64;
+        total.grants +=
+            history.beliefs.iter().filter(|belief| belief.kind != history::Kind::MinHold).count() as u64;
         total.with_an_excuse += u64::from(history.has_excused);
         true
     });
     println!("\nSEED={first}, {:.0?}\n", started.elapsed());
-    println!("| Redis | runs | faults | grants | runs with an overlap that had no witness |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| Redis | runs | faults | grants | runs with an overlap that had no witness |\n|---|--:|--:|--:|--:|"
+    );
     for (topology, Totals { runs, faults, grants, with_an_excuse }) in &*totals.lock() {
         println!("| {topology:?} | {runs} | {faults} | {grants} | {with_an_excuse} |");
     }

@@ -127,6 +127,15 @@ impl Network {
         name.strip_prefix('n').map_or(endpoint, |number| number.parse().unwrap())
     }
 
+    /// One vendor's proxy takes open connections to the new primary, and another's does not.
+    fn through_proxy(&self, ends: Ends) -> Ends {
+        if !self.deployment.hides_history || ends.host % 2 == 1 {
+            return ends;
+        }
+        let node = self.cached[ends.host].unwrap_or(self.deployment.layout.owners[0]);
+        Ends { node, node_incarnation: self.deployment.nodes[node].incarnation, ..ends }
+    }
+
     fn is_open(&self, ends: Ends) -> bool {
         let node = &self.deployment.nodes[ends.node];
         node.is_up
@@ -167,7 +176,8 @@ impl Network {
     fn execute(&mut self, ends: Ends, commands: Vec<Vec<Vec<u8>>>, reply_to: ReplyTo, lua: &Interpreter) {
         let caller = Caller { lua, release: self.releases[ends.host], now_us: self.now_us };
         let values = self.deployment.execute(ends.node, &commands, caller, &mut self.output);
-        let is_unheard = self.links[ends.host].is_deaf && commands.first().is_some_and(|words| words.len() > 4);
+        let is_unheard =
+            self.links[ends.host].is_deaf && commands.first().is_some_and(|words| words.len() > 5);
         let reply_to = reply_to.filter(|_| !is_unheard);
         if reply_to.is_some() && self.links[ends.host].duplicates {
             let extra_us = self.random.random_range(0..4_000_000) >> self.random.random_range(0..12);
@@ -184,7 +194,9 @@ impl Network {
             };
             let hearers: Vec<_> =
                 self.subscribers.iter().filter(hears).map(|it| (it.ends, it.messages.clone())).collect();
-            hearers.into_iter().for_each(|(ends, to)| self.send(ends, Message::Note(note.clone(), to), self.links[ends.host].note_delay_us));
+            hearers.into_iter().for_each(|(ends, to)| {
+                self.send(ends, Message::Note(note.clone(), to), self.links[ends.host].note_delay_us)
+            });
         }
     }
 }
@@ -225,7 +237,10 @@ impl Transport for Socket {
         Box::pin(async { Ok(Arc::new(self.dial(address).await?) as _) })
     }
 
-    fn connect_as_nobody<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
+    fn connect_as_nobody<'a>(
+        &'a self,
+        address: &'a Address,
+    ) -> BoxFuture<'a, RedisResult<Arc<dyn Connection>>> {
         self.connect(address)
     }
 
@@ -257,8 +272,9 @@ impl Connection for Open {
         let ((reply_to, reply), Self(socket, ends)) = (oneshot::channel(), self);
         let (mut network, verb) = (socket.network.lock(), commands.first().map(|words| &words[0][..]));
         assert!(!network.panics || verb != Some(b"FCALL"), "a panic on purpose");
-        if network.is_open(*ends) {
-            network.send(*ends, Message::Request(commands, Some(reply_to)), 0);
+        let ends = network.through_proxy(*ends);
+        if network.is_open(ends) {
+            network.send(ends, Message::Request(commands, Some(reply_to)), 0);
         }
         Box::pin(async { Ok(reply.await.map_err(|_| Error::from(ErrorKind::ConnectionReset))?) })
     }

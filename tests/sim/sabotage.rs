@@ -27,6 +27,7 @@ struct Sabotage(&'static str, &'static str, &'static str, &'static str);
 #[rustfmt::skip]
 const IN_LUA: &[Sabotage] = &[
     Sabotage("epoch: a restart or a failover is noticed", "roster/history", "meta.history ~= history or ", ""),
+    Sabotage("number: another one is another history", "roster/number", "if number == own then", "if true then"),
     Sabotage("pause: it outlasts the grace", "roster/epoch", "return meta.grace + Limit.MARGIN", "return meta.grace / 2"),
     Sabotage("roll-call: every server is awaited", "roster/roll_call", " and #awaited == 0", ""),
     Sabotage("roll-call: every copy is taken in", "roster/roll_call", "  Copies.merge(call, join)", "  if not meta.is_complete then Copies.merge(call, join) end"),
@@ -91,7 +92,9 @@ const IN_RUST: &[Sabotage] = &[
 impl Sabotage {
     fn interpreter(&self) -> Interpreter {
         let Self(_, file, old, new) = self;
-        Interpreter::edited(&|module, source| if module == *file { replace_once(source, old, new) } else { source.into() })
+        Interpreter::edited(&|module, source| {
+            if module == *file { replace_once(source, old, new) } else { source.into() }
+        })
     }
 
     fn edit_rust(&self, root: &Path, number: usize) -> (PathBuf, String) {
@@ -109,16 +112,20 @@ fn root() -> &'static Path {
 
 /// The first scene or seed that fails, and by which promise.
 fn first_failure(lua: &Interpreter) -> Option<String> {
-    let by_scene = scenes::all().find_map(|scene| Some(format!("`{}` | {:?}", scene.name, scene.run(lua).violations.first()?.rule)));
+    let by_scene = scenes::all()
+        .find_map(|scene| Some(format!("`{}` | {:?}", scene.name, scene.run(lua).violations.first()?.rule)));
     let mut seeds = (0..setting("SEEDS", 400)).filter(|seed| Plan::new(*seed).topology != Topology::Cluster);
-    let by_seed = |seed| Some(format!("seed {seed} | {:?}", run(lua, seed, FAULTS_PER_RUN).violations.first()?.rule));
+    let by_seed =
+        |seed| Some(format!("seed {seed} | {:?}", run(lua, seed, FAULTS_PER_RUN).violations.first()?.rule));
     by_scene.or_else(|| seeds.find_map(by_seed))
 }
 
 #[test]
 fn each_sabotage_still_applies() {
     let whole = Interpreter::new().script.library;
-    IN_LUA.iter().for_each(|sabotage| assert_ne!(sabotage.interpreter().script.library, whole, "{}", sabotage.0));
+    IN_LUA
+        .iter()
+        .for_each(|sabotage| assert_ne!(sabotage.interpreter().script.library, whole, "{}", sabotage.0));
     IN_RUST.iter().for_each(|sabotage| assert!(sabotage.edit_rust(root(), 0).1.contains("is_broken")));
 }
 
@@ -135,7 +142,9 @@ fn build_with_switches() -> PathBuf {
     let _ = fs::remove_dir_all(&copy);
     fs::create_dir_all(copy.join("clients")).unwrap();
     let copied = "cp -R Cargo.toml Cargo.lock build.rs benches docs lua proto src tests \"$0\" && cp -R clients/rust \"$0/clients\"";
-    assert!(Command::new("sh").args(["-c", copied]).arg(&copy).current_dir(root()).status().unwrap().success());
+    assert!(
+        Command::new("sh").args(["-c", copied]).arg(&copy).current_dir(root()).status().unwrap().success()
+    );
     for (number, sabotage) in IN_RUST.iter().enumerate() {
         let (path, source) = sabotage.edit_rust(&copy, number);
         fs::write(path, source).unwrap();
@@ -153,7 +162,11 @@ fn build_with_switches() -> PathBuf {
     let mut build = Command::new(env!("CARGO"));
     build.args(["test", "--offline", "--release", "--test", "sim", "--no-run", "--target-dir"]).arg(target);
     let log = String::from_utf8(build.current_dir(&copy).output().unwrap().stderr).unwrap();
-    let executable = log.lines().last().and_then(|line| line.rsplit_once('(')).filter(|(start, _)| start.contains("Executable"));
+    let executable = log
+        .lines()
+        .last()
+        .and_then(|line| line.rsplit_once('('))
+        .filter(|(start, _)| start.contains("Executable"));
     copy.join(executable.unwrap_or_else(|| panic!("{log}")).1.trim_end_matches(')'))
 }
 
@@ -164,7 +177,9 @@ fn every_broken_rule_is_caught() {
     let simulator = std::sync::LazyLock::new(build_with_switches);
     let in_rust = |number: usize| {
         let mut command = Command::new(&*simulator);
-        command.args(["--ignored", "--nocapture", "say_the_first_failure"]).env("BROKEN_RULE", number.to_string());
+        command
+            .args(["--ignored", "--nocapture", "say_the_first_failure"])
+            .env("BROKEN_RULE", number.to_string());
         let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
         output.lines().find_map(|line| Some(line.strip_prefix("caught by ")?.to_owned()))
     };
@@ -174,7 +189,9 @@ fn every_broken_rule_is_caught() {
         let number = next.fetch_add(1, Relaxed);
         let Some(sabotage) = IN_LUA.iter().chain(IN_RUST).nth(number) else { return false };
         if sabotage.0.contains(&only) {
-            let failure = number.checked_sub(IN_LUA.len()).map_or_else(|| first_failure(&sabotage.interpreter()), in_rust);
+            let failure = number
+                .checked_sub(IN_LUA.len())
+                .map_or_else(|| first_failure(&sabotage.interpreter()), in_rust);
             println!("| {} | {} | {} |", sabotage.0, sabotage.1, failure.as_deref().unwrap_or("nothing | "));
             missed.lock().extend(failure.is_none().then_some(sabotage.0));
         }

@@ -28,7 +28,11 @@ fn for_real(module: &str, source: &str) -> String {
     let source = without_shortcuts(module, &sorted(module, source));
     match module {
         "base/clock" => replace_once(&source, "redis.call('TIME')", "{ KEYS[2], KEYS[3] }"),
-        "roster/history" => replace_once(&source, "redis.call('INFO', 'replication')", "'role:master master_replid:' .. KEYS[4]"),
+        "roster/history" => replace_once(
+            &source,
+            "redis.call('INFO', 'replication')",
+            "'role:master master_replid:' .. KEYS[4]",
+        ),
         _ => source,
     }
 }
@@ -37,8 +41,11 @@ fn for_real(module: &str, source: &str) -> String {
 async fn a_real_redis_gives_the_same_replies() {
     let redis = Redis::start(&[]).await;
     let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
-    let sha: String =
-        redis::cmd("SCRIPT").arg("LOAD").arg(&Script::assemble("main", for_real).usual.source).query(&mut connection).unwrap();
+    let sha: String = redis::cmd("SCRIPT")
+        .arg("LOAD")
+        .arg(&Script::assemble("main", for_real).usual.source)
+        .query(&mut connection)
+        .unwrap();
     let stand_in = Interpreter::edited(&sorted);
     for seed in [0, 2, 4] {
         let record = move || {
@@ -67,7 +74,13 @@ async fn a_real_redis_gives_the_same_replies() {
                 .query(&mut connection)
                 .unwrap();
             assert_eq!(
-                stand_in.run(Some(library), &mut call, Request { keys: &keys, arguments: &recorded.arguments, is_full: false }).unwrap(),
+                stand_in
+                    .run(
+                        Some(library),
+                        &mut call,
+                        Request { keys: &keys, arguments: &recorded.arguments, is_full: false }
+                    )
+                    .unwrap(),
                 real
             );
         }

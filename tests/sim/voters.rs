@@ -31,7 +31,10 @@ impl Deployment {
 
     fn ping_age_ms(&self, voter: usize, node: usize, now_us: u64) -> u64 {
         let voter = &self.nodes[voter];
-        voter.pings.get(&node).map_or(0, |(_, sent)| (now_us.saturating_sub(*sent) as f64 * voter.clock_rate) as u64 / 1000)
+        voter
+            .pings
+            .get(&node)
+            .map_or(0, |(_, sent)| (now_us.saturating_sub(*sent) as f64 * voter.clock_rate) as u64 / 1000)
     }
 
     pub fn cluster_nodes(&self, asked: usize, now_us: u64) -> String {
@@ -45,13 +48,24 @@ impl Deployment {
             };
             let pong = voter.clock_us(voter.pings.get(&node).map_or(now_us, |(since, _)| *since)) / 1000;
             // It shows the link as up while it tries to reconnect.
-            let link = if self.nodes[node].is_up || (now_us / 1000 + asked as u64).is_multiple_of(5) { "" } else { "dis" };
+            let link = if self.nodes[node].is_up || (now_us / 1000 + asked as u64).is_multiple_of(5) {
+                ""
+            } else {
+                "dis"
+            };
             let version = voter.layout.version;
-            write!(text, "id{node} n{node}:1@2 {myself}{role} - {ping} {pong} {version} {link}connected").unwrap();
+            write!(text, "id{node} n{node}:1@2 {myself}{role} - {ping} {pong} {version} {link}connected")
+                .unwrap();
             let mut first = 0;
             for run in voter.layout.owners.chunk_by(|a, b| a == b) {
                 if run[0] == node {
-                    write!(text, " {}-{}", first * SLOTS_PER_SHARD, (first + run.len()) * SLOTS_PER_SHARD - 1).unwrap();
+                    write!(
+                        text,
+                        " {}-{}",
+                        first * SLOTS_PER_SHARD,
+                        (first + run.len()) * SLOTS_PER_SHARD - 1
+                    )
+                    .unwrap();
                 }
                 first += run.len();
             }
@@ -82,7 +96,8 @@ impl Deployment {
             b"GET-MASTER-ADDR-BY-NAME" => list([&format!("n{}", node.layout.owners[0]), &1]),
             _ => {
                 let peer = |(id, at): (&u64, &usize)| {
-                    let silence = if self.nodes[*at].id == *id && self.can_talk(index, *at) { 100 } else { 9000 };
+                    let silence =
+                        if self.nodes[*at].id == *id && self.can_talk(index, *at) { 100 } else { 9000 };
                     list([&"ip", &format!("n{at}"), &"port", &1, &"last-ok-ping-reply", &silence])
                 };
                 Value::Array(node.peers.iter().map(peer).collect())

@@ -50,6 +50,8 @@ pub struct Plan {
     pub has_witness: bool,
     pub sentinels: usize,
     pub lists_all_sentinels: bool,
+    /// Scripts may not use INFO, and a proxy keeps connections open through a failover.
+    pub is_behind_proxy: bool,
 }
 
 impl Plan {
@@ -74,13 +76,23 @@ impl Plan {
             has_witness: random.random_ratio(2, 3),
             sentinels: if topology == Topology::Sentinel { [3, 3, 5][random.random_range(0..3)] } else { 0 },
             lists_all_sentinels: random.random_ratio(1, 2),
+            is_behind_proxy: seed % 16 == 10,
         }
     }
 
     /// For a scene: the default grace, and nothing left to chance but the clocks' rates and the order of events.
     pub fn staged(topology: Topology, hosts: usize) -> Self {
         let sentinels = if topology == Topology::Sentinel { 3 } else { 0 };
-        Self { seed: 0, topology, hosts, grace: 10 * SECOND, has_witness: true, sentinels, lists_all_sentinels: true }
+        Self {
+            seed: 0,
+            topology,
+            hosts,
+            grace: 10 * SECOND,
+            has_witness: true,
+            sentinels,
+            lists_all_sentinels: true,
+            is_behind_proxy: false,
+        }
     }
 
     pub fn full_pause(&self) -> u64 {
@@ -111,6 +123,7 @@ impl World {
             _ => (1, 1),
         };
         let mut deployment = Deployment::new(plan.topology, groups, replicas, plan.sentinels);
+        deployment.hides_history = plan.is_behind_proxy;
         // Any two clocks run at rates within a thousandth of each other.
         let mut rate = || 1.0 + random.random_range(-4e-4..4e-4);
         deployment.nodes.iter_mut().for_each(|node| {
@@ -126,6 +139,7 @@ impl World {
             let url = match plan.topology {
                 Topology::Endpoint => "redis://endpoint:1".into(),
                 Topology::Sentinel => format!("redis+sentinel://{}/locks", listed.join(",")),
+                Topology::Cluster if deployment.data_nodes() == 2 => "redis://n0:1,n1:1".into(),
                 Topology::Cluster => "redis://n0:1,n1:1,n2:1".into(),
             };
             Host {
@@ -140,7 +154,8 @@ impl World {
         let mut network = Network::new(deployment, plan.hosts, StdRng::from_rng(&mut random));
         network.moves_by_name = plan.seed.is_multiple_of(4);
         // In some runs one server may not use Functions, or is of another release.
-        network.releases[plan.hosts - 1] = [Some(0), Some(0), Some(0), Some(1), None][plan.seed as usize % 5];
+        let release = [Some(0), Some(0), Some(0), Some(1), None][plan.seed as usize % 5];
+        network.releases[plan.hosts - 1] = release.or(plan.is_behind_proxy.then_some(1));
         Rc::new(Self {
             network: Arc::new(network.into()),
             hosts: RefCell::new(hosts),

@@ -21,6 +21,15 @@ pub struct Node {
     bus: Option<Gate>,
 }
 
+impl Node {
+    /// As when its process dies on a host that lives: its address refuses connections too.
+    pub fn kill(&mut self) {
+        self.redis.kill();
+        self.gate.close();
+        self.bus.iter().for_each(Gate::close);
+    }
+}
+
 pub struct Deployment {
     pub kind: Kind,
     pub network: Network,
@@ -48,10 +57,10 @@ impl Deployment {
         deployment
     }
 
-    /// One primary with two replicas, which never fail over by themselves.
-    pub async fn small_cluster() -> Self {
+    /// One primary, whose replicas never fail over by themselves.
+    pub async fn small_cluster(replicas: usize) -> Self {
         let mut deployment = Self::empty(Kind::Cluster).await;
-        deployment.form_cluster(1, 2, Duration::from_secs(15)).await;
+        deployment.form_cluster(1, replicas, Duration::from_secs(15)).await;
         deployment
     }
 

@@ -51,13 +51,18 @@ pub struct Network {
 pub struct Gate {
     pub port: u16,
     target: Arc<AtomicU16>,
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Gate {
     /// Sends new connections elsewhere, as a managed service's endpoint does. Old ones stay.
     pub fn point_at(&self, port: u16) {
         self.target.store(port, Relaxed);
+    }
+
+    /// For good.
+    pub fn close(&self) {
+        self.task.abort();
     }
 
     pub fn url(&self, from: Host) -> String {
@@ -110,7 +115,7 @@ impl Network {
                 connections.spawn(network.clone().carry(near, to, current.load(Relaxed)));
             }
         });
-        Gate { port, target, _task: AbortOnDropHandle::new(task) }
+        Gate { port, target, task: AbortOnDropHandle::new(task) }
     }
 
     async fn carry(self, mut near: TcpStream, to: Host, target: u16) -> std::io::Result<()> {

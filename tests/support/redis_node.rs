@@ -123,7 +123,7 @@ impl Redis {
         let fields: Vec<Vec<u8>> = self.query("HKEYS lockside:{default:0}").await.unwrap();
         fields
             .iter()
-            .all(|field| field[0] == b'S' || [&b"meta"[..], b"epoch", b"roster"].contains(&&field[..]))
+            .all(|field| b"MN".contains(&field[0]) || [&b"meta"[..], b"roster"].contains(&&field[..]))
     }
 
     /// How many of the one shard's fields are of this kind.

@@ -61,7 +61,8 @@ impl Announcer {
             return;
         }
         self.book_revision = book.revision();
-        let own: Vec<_> = book.entries().iter().filter(|it| it.shard.is_none_or(|shard| shard == self.shard)).collect();
+        let own: Vec<_> =
+            book.entries().iter().filter(|it| it.shard.is_none_or(|shard| shard == self.shard)).collect();
         let claims: Vec<_> = own.iter().map(|entry| Claim::new(&entry.names, entry.length)).collect();
         let packed = pack_all(&claims);
         if packed != self.packed {
@@ -73,7 +74,14 @@ impl Announcer {
             let pin = Arc::downgrade(&entry.pin);
             if !self.listed.iter().any(|listed| listed.pin.ptr_eq(&pin)) {
                 let names = entry.names.clone();
-                self.listed.push(Listed { names, length: entry.length, pin, since: now, revision: self.revision, version: None });
+                self.listed.push(Listed {
+                    names,
+                    length: entry.length,
+                    pin,
+                    since: now,
+                    revision: self.revision,
+                    version: None,
+                });
             }
         }
     }
@@ -127,7 +135,10 @@ impl Announcer {
 
     /// Of the claims on the name that have been seen, the shortest that lasts `length`, or else the longest.
     pub fn best(&self, name: &Name, length: Duration) -> Option<(Duration, Pin)> {
-        let usable = self.listed.iter().filter(|it| self.is_seen(it) && it.pin.strong_count() > 0 && it.names.has(name));
+        let usable = self
+            .listed
+            .iter()
+            .filter(|it| self.is_seen(it) && it.pin.strong_count() > 0 && it.names.has(name));
         let best = usable.min_by_key(|listed| (listed.length < length, listed.length.abs_diff(length)))?;
         Some((best.length, best.pin.upgrade()?))
     }

@@ -97,7 +97,14 @@ impl Book {
     }
 
     /// It takes the place of those that it covers, down to the length `shortest`.
-    fn add(&mut self, names: Names, length: Duration, shard: Option<usize>, shortest: Duration, now: Instant) -> Pin {
+    fn add(
+        &mut self,
+        names: Names,
+        length: Duration,
+        shard: Option<usize>,
+        shortest: Duration,
+        now: Instant,
+    ) -> Pin {
         let pin = Pin::default();
         let is_covered =
             |entry: &mut Entry| names.has_all(&entry.names) && (shortest..=length).contains(&entry.length);
@@ -133,7 +140,8 @@ impl Book {
     pub fn honours(&self, pin: &Pin, name: &Name) -> bool {
         let last = std::iter::successors(Some(pin), |pin| pin.successor.get()).last();
         let is_it = |entry: &&Entry| last.is_some_and(|last| Arc::ptr_eq(last, &entry.pin));
-        self.entries.len() <= MOST && self.entries.iter().find(is_it).is_some_and(|entry| entry.names.has(name))
+        self.entries.len() <= MOST
+            && self.entries.iter().find(is_it).is_some_and(|entry| entry.names.has(name))
     }
 }
 
@@ -175,7 +183,8 @@ mod tests {
     fn any_names_and_ttls_stay_covered_by_few_claims() {
         let mut random = StdRng::seed_from_u64(2);
         let wanted = (0..3000).map(|_| {
-            let name = (0..random.random_range(1..300)).map(|_| ['a', 'é', '/', '7'][random.random_range(0..4)]);
+            let name =
+                (0..random.random_range(1..300)).map(|_| ['a', 'é', '/', '7'][random.random_range(0..4)]);
             (name.collect::<String>(), random.random_range(11..100_000))
         });
         assert!(claims_after(wanted).len() <= MOST);

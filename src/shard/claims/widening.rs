@@ -29,7 +29,8 @@ pub fn widen(claims: &[(&Names, Duration)], must: bool) -> Option<(Names, Durati
 }
 
 fn by_prefix(sorted: &[&Names]) -> Option<Names> {
-    let stems = sorted.windows(GROUP).map(|group| stem(common_start(&group[0].prefix, &group[GROUP - 1].prefix)));
+    let stems =
+        sorted.windows(GROUP).map(|group| stem(common_start(&group[0].prefix, &group[GROUP - 1].prefix)));
     stems.filter(|stem| !stem.is_empty()).max_by_key(|stem| stem.len()).map(Names::under)
 }
 

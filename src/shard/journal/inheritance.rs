@@ -66,7 +66,8 @@ impl Inheritance {
     /// `age` is the time since the writer started. Unless `is_whole`, it may be running elsewhere, or its
     /// last entries may be lost. Then the reader is only a witness. `None` if the entries are malformed.
     pub fn read(format: u32, bytes: &[u8], age: Duration, is_whole: bool) -> Option<Self> {
-        let mut found = if format == 1 { format_1::read(bytes, age)? } else { Self::read_entries(bytes, age)? };
+        let mut found =
+            if format == 1 { format_1::read(bytes, age)? } else { Self::read_entries(bytes, age)? };
         let writer = *found.predecessors.first()?;
         let mut listed = Vec::new();
         for shard in found.shards.values() {
@@ -124,7 +125,8 @@ impl Inheritance {
                 let latest = ShardTime::take(bytes)? + at_most(passed);
                 let (has_promise, promised_until) = <(bool, i64)>::take(bytes)?;
                 let promised_for = has_promise.then(|| until(promised_until, at_least(age)));
-                self.leases.insert(record.lease(), LeaseEntry { name, record, earliest, latest, promised_for });
+                self.leases
+                    .insert(record.lease(), LeaseEntry { name, record, earliest, latest, promised_for });
             }
             ENDED => {
                 self.leases.remove(&LeaseKey::from(&script::LeaseKey::take(bytes)?));

@@ -123,10 +123,17 @@ impl Entry {
 
     /// [blackout] Renews a lease that was running when the blackout began, and when its client `asked`.
     /// Returns the new deadline.
-    pub fn renew_alone(&mut self, length: Duration, blackout: &Blackout, asked: Instant, run: u32) -> Option<Instant> {
+    pub fn renew_alone(
+        &mut self,
+        length: Duration,
+        blackout: &Blackout,
+        asked: Instant,
+        run: u32,
+    ) -> Option<Instant> {
         let time = self.seen.time;
         let was_running = self.record.expires > time.latest(blackout.began.max(asked));
-        let is_plain = self.record.marks == 0 && !self.record.is_stopping && self.record.undo != UndoState::Reserved;
+        let is_plain =
+            self.record.marks == 0 && !self.record.is_stopping && self.record.undo != UndoState::Reserved;
         if !was_running || !is_plain || !self.is_in_use() || self.seen.run != run {
             return None;
         }

@@ -58,13 +58,26 @@ fn count_as_lost(entry: &mut Entry, cause: &str, metrics: &Metrics, now: Instant
     if entry.is_in_use() && !entry.was_counted_as_lost {
         entry.was_counted_as_lost = true;
         metrics.lost_leases.inc();
-        metrics.activity.lost(&entry.name, &Details(entry.record.details.clone()), entry.record.token, cause, now);
+        metrics.activity.lost(
+            &entry.name,
+            &Details(entry.record.details.clone()),
+            entry.record.token,
+            cause,
+            now,
+        );
     }
 }
 
 impl Ledger {
     pub fn new(grace: Duration, journal: Journal, metrics: Arc<Metrics>) -> Self {
-        Self { grace, entries: BTreeMap::new(), checks: BTreeSet::new(), to_write_back: Vec::new(), journal, metrics }
+        Self {
+            grace,
+            entries: BTreeMap::new(),
+            checks: BTreeSet::new(),
+            to_write_back: Vec::new(),
+            journal,
+            metrics,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -86,7 +99,12 @@ impl Ledger {
     }
 
     /// Writes up to `most` of the leases behind `after`, and returns the last if there may be more.
-    pub fn write_some(&self, journal: &mut Journal, after: Option<LeaseKey>, most: usize) -> Option<LeaseKey> {
+    pub fn write_some(
+        &self,
+        journal: &mut Journal,
+        after: Option<LeaseKey>,
+        most: usize,
+    ) -> Option<LeaseKey> {
         let rest = self.entries.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut last = None;
         for (lease, entry) in rest.take(most) {
@@ -162,7 +180,11 @@ impl Ledger {
             entry.tell(entry.ending(), |_| true);
         }
         let held = seen.time.earliest - entry.record.acquired;
-        if is_running && entry.is_in_use() && !entry.was_logged_as_long && self.metrics.activity.is_long_hold(held) {
+        if is_running
+            && entry.is_in_use()
+            && !entry.was_logged_as_long
+            && self.metrics.activity.is_long_hold(held)
+        {
             let holder = Details(entry.record.details.clone());
             entry.was_logged_as_long = self.metrics.activity.still_held(name, &holder, held, now);
         }

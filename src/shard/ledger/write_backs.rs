@@ -18,7 +18,10 @@ impl Ledger {
         let mut due = Vec::new();
         for (lease, entry) in self.entries.iter_mut().filter(|(_, entry)| !entry.is_gone) {
             entry.needs_write_back = true;
-            due.push((Reverse((entry.promise.is_none(), entry.seen.time.after(entry.record.expires))), *lease));
+            due.push((
+                Reverse((entry.promise.is_none(), entry.seen.time.after(entry.record.expires))),
+                *lease,
+            ));
         }
         due.sort_unstable();
         self.to_write_back = due.into_iter().map(|(_, lease)| lease).collect();

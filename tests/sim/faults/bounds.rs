@@ -32,15 +32,18 @@ impl Faults {
         world.sleep(2 * SECOND).await;
         world.release(first, &lease.id).await?.ok()?;
 
-        let fault = self.any(&[RedisFault::Flush, RedisFault::OldSnapshot, RedisFault::Failover, RedisFault::Resync]);
+        let fault =
+            self.any(&[RedisFault::Flush, RedisFault::OldSnapshot, RedisFault::Failover, RedisFault::Resync]);
         self.strike_redis_for(fault, 0);
         self.healed().await;
         // A server with a grace of a few seconds loses its standing in any outage. And a snapshot or a
         // replica may list servers that have died since.
-        let is_prompt = fault == RedisFault::Flush && plan.grace >= 4 * SECOND && plan.topology != Topology::Cluster;
+        let is_prompt =
+            fault == RedisFault::Flush && plan.grace >= 4 * SECOND && plan.topology != Topology::Cluster;
         unrelated(last, if is_prompt { SECOND } else { 75 * SECOND }, Rule::PromptRecovery).await?.ok()?;
         if plan.topology != Topology::Cluster {
-            let lease = world.must_grant(last, "released", plan.grace, 1500 * MS, Rule::PromptRecovery).await?;
+            let lease =
+                world.must_grant(last, "released", plan.grace, 1500 * MS, Rule::PromptRecovery).await?;
             world.release(last, &lease.id).await;
         }
         if plan.hosts > 1 && self.all_are_open().await {

@@ -65,7 +65,9 @@ impl Faults {
                 0 => _ = self.strike_once_and_time_the_waits().await,
                 1 if world.plan.has_witness => self.roll_back().await,
                 2..5 if world.plan.hosts > 1 => self.hide_a_newcomer().await,
-                5 if world.plan.topology == Topology::Endpoint && world.plan.hosts > 1 => self.move_the_name().await,
+                5 if world.plan.topology == Topology::Endpoint && world.plan.hosts > 1 => {
+                    self.move_the_name().await
+                }
                 6 | 7 if world.plan.topology != Topology::Endpoint => self.black_out().await,
                 5..14 => self.strike_after_an_answer().await,
                 _ => self.storm().await,
@@ -177,7 +179,10 @@ impl Faults {
         self.next(&self.signals.last_confirmed, 2 * pause).await;
         for _ in 0..world.pick(1..=2) {
             let length = world.pick(3 * SECOND..5 * SECOND + 2 * pause);
-            self.strike_redis_for(self.any(&[RedisFault::Deafness, RedisFault::Freeze, RedisFault::KillPrimary]), length);
+            self.strike_redis_for(
+                self.any(&[RedisFault::Deafness, RedisFault::Freeze, RedisFault::KillPrimary]),
+                length,
+            );
             let ends = world.now() + length - world.span(SECOND);
             while world.now() < ends {
                 self.next(&self.signals.last_granted, ends - world.now()).await;

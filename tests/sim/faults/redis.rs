@@ -147,7 +147,10 @@ impl Faults {
         let first = world.network().deployment.data_nodes();
         let (voter, step) = (first + world.pick(0..world.plan.sentinels), world.pick(-4_000_000..4_000_000));
         let is_reset = world.one_in(2);
-        self.note(format!("node {voter} {}", if is_reset { "is reset" } else { "has its clock stepped" }), true);
+        self.note(
+            format!("node {voter} {}", if is_reset { "is reset" } else { "has its clock stepped" }),
+            true,
+        );
         world.change(|network| {
             let node = &mut network.deployment.nodes[voter];
             if !is_reset {
@@ -221,10 +224,17 @@ impl Faults {
             RedisFault::Deafness => {
                 let spared = world.pick(0..2 * nodes);
                 world.change(|network| {
-                    network.deployment.nodes.iter_mut().enumerate().for_each(|(index, node)| node.is_deaf = index != spared)
+                    network
+                        .deployment
+                        .nodes
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(index, node)| node.is_deaf = index != spared)
                 });
                 world.sleep(length).await;
-                world.change(|network| network.deployment.nodes.iter_mut().for_each(|node| node.is_deaf = false));
+                world.change(|network| {
+                    network.deployment.nodes.iter_mut().for_each(|node| node.is_deaf = false)
+                });
             }
             RedisFault::Failover => self.fail_over(primary, length).await,
             RedisFault::KillPrimary => {
@@ -339,7 +349,9 @@ impl Faults {
             let data_nodes = deployment.data_nodes();
             (0..data_nodes).for_each(|node| deployment.gossip(node, node));
             // Sentinels greet each other.
-            for (node, other) in (data_nodes..deployment.nodes.len()).flat_map(|node| (data_nodes..node).map(move |other| (node, other))) {
+            for (node, other) in (data_nodes..deployment.nodes.len())
+                .flat_map(|node| (data_nodes..node).map(move |other| (node, other)))
+            {
                 deployment.greet(node, other);
             }
         }

@@ -109,7 +109,9 @@ impl Faults {
             ServerFault::Deafness => change(&|link| link.is_deaf = true),
             ServerFault::KeptFromData => world.change(|network| network.is_kept_from_data[index] = true),
             ServerFault::Duplicates => change(&|link| link.duplicates = true),
-            ServerFault::LostNotes => change(&|link| (link.drops_notes, link.note_delay_us) = (most_delay_us % 2 == 0, 8 * most_delay_us)),
+            ServerFault::LostNotes => change(&|link| {
+                (link.drops_notes, link.note_delay_us) = (most_delay_us % 2 == 0, 8 * most_delay_us)
+            }),
         }
     }
 

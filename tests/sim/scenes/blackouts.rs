@@ -24,7 +24,8 @@ scenes! {
 impl Stage {
     fn deafen_voters(&self, is_deaf: bool) {
         self.note(if is_deaf { "the voters cannot hear the primary" } else { "the voters hear the primary" });
-        self.world.change(|network| network.deployment.nodes.iter_mut().for_each(|node| node.is_deaf = is_deaf));
+        self.world
+            .change(|network| network.deployment.nodes.iter_mut().for_each(|node| node.is_deaf = is_deaf));
     }
 
     /// Server 0 has a holder, and server 1 a rival.
@@ -177,7 +178,7 @@ async fn a_blackout_begins_while_a_silence_is_counted(stage: Stage) -> Option<()
     let held = stage.contested("leader").await?;
     stage.renew(0, &held).await?;
     stage.strike(0, KeptFromData);
-    stage.sleep(4 * SECOND).await;
+    stage.sleep(6500 * MS).await;
     stage.deafen_voters(true);
     stage.sleep(2 * GRACE).await;
     stage.renew(0, &held).await?;

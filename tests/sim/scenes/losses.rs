@@ -15,9 +15,11 @@ scenes! {
     Sentinel with 2: a_primary_is_cut_off_with_one_server,
     Endpoint with 2: a_lease_dies_with_its_server_and_the_data,
     Endpoint with 2: a_rollback_in_place,
+    Endpoint with 2: a_proxy_hides_a_failover,
     Endpoint with 2: the_clock_steps_forward,
     Endpoint with 1: the_new_clock_is_behind,
     Endpoint with 2: a_late_grant_is_written_back,
+    Endpoint with 2: a_repeat_finds_its_grant_in_a_snapshot,
     Endpoint with 2: a_released_lease_comes_back_in_a_snapshot,
     Endpoint with 2: the_first_server_disowns_what_the_second_confirmed,
     Endpoint with 2: a_release_comes_during_an_outage,
@@ -62,10 +64,20 @@ async fn a_rollback_in_place(stage: Stage) -> Option<()> {
     stage.take(1, "free", GRACE).await.map(drop)
 }
 
+/// The other server has not called since the grant, so it misses no trace of its own.
+async fn a_proxy_hides_a_failover(stage: Stage) -> Option<()> {
+    stage.replicate();
+    stage.take(1, "job", GRACE).await?;
+    stage.kill(1);
+    let old = stage.primary();
+    stage.world.change(|network| network.deployment.promote(1 - old));
+    stage.take_within(0, "job", exclusive("job", GRACE), FULL_PAUSE + 2 * SECOND).await.map(drop)
+}
+
 async fn the_clock_steps_forward(stage: Stage) -> Option<()> {
-    stage.take(0, "job", GRACE).await?;
+    stage.take(0, "job", 6 * GRACE).await?;
     stage.step_clock(HOUR as i64);
-    stage.rival(1, "job", 5 * SECOND).await;
+    stage.rival(1, "job", 3 * GRACE).await;
     stage.take(1, "free", GRACE).await.map(drop)
 }
 
@@ -79,19 +91,41 @@ async fn the_new_clock_is_behind(stage: Stage) -> Option<()> {
     stage.take_within(0, "job", exclusive("job", GRACE), 2 * FULL_PAUSE).await.map(drop)
 }
 
-/// A waiter's grant runs out while its reply is on the way. Another has the lock, and Redis forgets that.
+/// A waiter's grant runs out while its reply is on the way. Another has the lock, Redis forgets that,
+/// and the write-back is slow too. It is tried for each request that may be the write-back.
 async fn a_late_grant_is_written_back(stage: Stage) -> Option<()> {
-    stage.link(0, |link| link.holds_replies = true);
-    let faults = async {
-        stage.sleep(1100 * MS).await;
-        let later = stage.take(1, "job", GRACE).await?;
-        stage.release(1, &later).await;
-        stage.flush();
-        stage.link(0, |link| link.holds_replies = false);
-        Some(())
-    };
-    let (held, faults) = join(stage.take_within(0, "job", exclusive("job", SECOND), 2 * FULL_PAUSE), faults).await;
-    held.and(faults)
+    for (lock, head_start) in ["a", "b", "c", "d", "e", "f"].into_iter().zip(1..) {
+        stage.link(0, |link| link.holds_replies = true);
+        let faults = async {
+            stage.sleep(200 * MS).await;
+            let later = stage.take(1, lock, GRACE).await?;
+            stage.release(1, &later).await;
+            stage.flush();
+            stage.link(0, |link| link.holds_replies = false);
+            stage.sleep(head_start * MS).await;
+            stage.link(0, |link| link.holds_requests = true);
+            stage.sleep(SECOND).await;
+            stage.link(0, |link| link.holds_requests = false);
+            Some(())
+        };
+        let (held, faults) =
+            join(stage.take_within(0, lock, exclusive(lock, 150 * MS), 2 * FULL_PAUSE), faults).await;
+        held.and(faults)?;
+        stage.sleep(FULL_PAUSE + SECOND).await;
+    }
+    Some(())
+}
+
+/// Its reply was lost, it ran out, and another has had the lock.
+async fn a_repeat_finds_its_grant_in_a_snapshot(stage: Stage) -> Option<()> {
+    stage.strike(0, LostReplies);
+    stage.try_for(0, "job", repeatable("job", SECOND), 0).await;
+    stage.kill(0);
+    let snapshot = stage.snapshot();
+    let later = stage.take_within(1, "job", exclusive("job", GRACE), 3 * SECOND).await?;
+    stage.release(1, &later).await;
+    stage.restart_from(snapshot, 0).await;
+    stage.take_within(1, "job", repeatable("job", SECOND), 2 * FULL_PAUSE).await.map(drop)
 }
 
 async fn a_released_lease_comes_back_in_a_snapshot(stage: Stage) -> Option<()> {
@@ -166,8 +200,9 @@ async fn a_dropped_call_has_been_repeated(stage: Stage) -> Option<()> {
 
 async fn an_acquire_arrives_after_its_release(stage: Stage) -> Option<()> {
     const LOCKS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+    let epoch = stage.epoch();
     stage.strike(0, Duplicates);
-    for lock in LOCKS {
+    for lock in LOCKS.repeat(4) {
         let held = stage.take(0, lock, GRACE).await?;
         stage.release(0, &held).await;
     }
@@ -175,7 +210,9 @@ async fn an_acquire_arrives_after_its_release(stage: Stage) -> Option<()> {
     for lock in LOCKS {
         stage.take(1, lock, GRACE).await?;
     }
-    Some(())
+    stage
+        .world
+        .demand(stage.epoch() == epoch, Rule::Progress, || "a duplicate has passed for a rollback".into())
 }
 
 /// Each of its waiter's tries would take or renew a lease that nobody is told of.
@@ -218,8 +255,10 @@ async fn an_offer_is_rolled_back(stage: Stage) -> Option<()> {
     let (held, snapshot) = join(stage.take_within(1, "job", renewing, 5 * SECOND), hand_off).await;
     stage.kill(0);
     stage.put_back(snapshot);
-    stage.rival(1, "job", 3 * SECOND).await;
-    held.map(drop)
+    let held = held?;
+    stage.keep_renewing(1, &held);
+    stage.rival(1, "job", 2 * GRACE).await;
+    stage.must_believe(&held)
 }
 
 async fn one_resolver_is_behind(stage: Stage) -> Option<()> {

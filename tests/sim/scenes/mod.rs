@@ -8,7 +8,10 @@ mod roster;
 use std::{cell::Cell, rc::Rc};
 
 use futures_util::future::LocalBoxFuture;
-use lockside::model::{Error, Key, Mode, Request};
+use lockside::{
+    model::{Error, Key, Mode, Request},
+    script::{Meta, unpack},
+};
 
 use crate::{
     clients::{Granted, request},
@@ -49,7 +52,8 @@ pub fn all() -> impl Iterator<Item = &'static Scene> {
 
 impl Scene {
     pub fn run(&self, lua: &Interpreter) -> History {
-        let world = World::new(Plan::staged(self.topology, self.hosts));
+        let is_behind_proxy = self.name.contains("proxy");
+        let world = World::new(Plan { is_behind_proxy, ..Plan::staged(self.topology, self.hosts) });
         let stage = Stage { faults: Faults::new(&world, &Rc::default()), world: world.clone() };
         world.run(lua, async {
             (0..self.hosts).for_each(|host| world.start_server(host));
@@ -105,9 +109,17 @@ impl Stage {
     }
 
     /// The lock must be granted within `wait`.
-    async fn take_within(&self, host: usize, lock: &'static str, request: Request, wait: u64) -> Option<Held> {
+    async fn take_within(
+        &self,
+        host: usize,
+        lock: &'static str,
+        request: Request,
+        wait: u64,
+    ) -> Option<Held> {
         let held = self.try_for(host, lock, request, wait).await;
-        self.world.demand(held.is_some(), Rule::PromptRecovery, || format!("no grant of {lock} on server {host}"))?;
+        self.world.demand(held.is_some(), Rule::PromptRecovery, || {
+            format!("no grant of {lock} on server {host}")
+        })?;
         held
     }
 
@@ -202,6 +214,10 @@ impl Stage {
     fn snapshot(&self) -> Data {
         let primary = self.primary();
         self.world.network().deployment.nodes[primary].data.clone()
+    }
+
+    fn epoch(&self) -> Option<u64> {
+        Some(unpack::<Meta>(self.snapshot().values().next()?.get(b"meta")?)?.epoch)
     }
 
     /// Under the same replication id.

@@ -12,7 +12,7 @@ use crate::{
 scenes! {
     Endpoint with 2: one_server_is_slow_to_report,
     Endpoint with 2: a_server_was_away_while_a_newcomer_came_and_died,
-    Endpoint with 2: a_newcomer_works_unseen,
+    Sentinel with 2: a_newcomer_works_unseen,
     Endpoint with 3: a_sponsor_brings_its_newcomer,
     Endpoint with 3: a_newcomer_does_not_wait_for_the_dead,
     Endpoint with 2: a_snapshot_lists_a_server_that_has_left,
@@ -21,6 +21,7 @@ scenes! {
     Endpoint with 2: a_witness_is_away_while_a_claim_is_made,
     Sentinel with 2: a_job_runs_in_the_second_of_a_failover,
     Endpoint with 2: a_lease_outlives_its_server,
+    Endpoint with 2: the_data_goes_before_a_lease_is_adopted,
     Endpoint with 1: the_only_server_restarts_and_the_data_goes,
     Sentinel with 2: a_server_comes_by_another_kind_of_url,
 }
@@ -55,7 +56,7 @@ async fn a_newcomer_works_unseen(stage: Stage) -> Option<()> {
     let earlier = stage.take(0, "renewed", GRACE).await?;
     stage.sleep(GRACE / 2).await;
     let snapshot = stage.snapshot();
-    stage.strike(0, Isolate);
+    stage.strike(0, KeptFromData);
     stage.heal(1);
     stage.sleep(100 * MS).await;
     stage.renew(1, &earlier).await?;
@@ -108,6 +109,7 @@ async fn a_job_brings_its_own_server(stage: Stage) -> Option<()> {
         job.terms.min_hold = Duration::from_secs(30);
         let held = stage.take_within(0, "job", job, SECOND).await?;
         stage.release(0, &held).await;
+        stage.take(0, "never released", GRACE).await?;
         stage.faults.stop(0).await;
         stage.kill(0);
         stage.sleep(60 * SECOND).await;
@@ -164,6 +166,16 @@ async fn a_lease_outlives_its_server(stage: Stage) -> Option<()> {
     stage.renew(0, &held).await?;
     stage.release(0, &held).await;
     stage.take(0, "job", GRACE).await.map(drop)
+}
+
+async fn the_data_goes_before_a_lease_is_adopted(stage: Stage) -> Option<()> {
+    stage.world.call(0, async |locks| locks.store.set_has_room(false)).await?;
+    stage.take(1, "job", HOUR).await?;
+    stage.kill(1);
+    stage.sleep(FULL_PAUSE + 4 * SECOND).await;
+    stage.flush();
+    stage.rival(0, "job", 2 * FULL_PAUSE).await;
+    stage.take(0, "free", GRACE).await.map(drop)
 }
 
 /// The disk is slow, and the server is killed just after the grant.

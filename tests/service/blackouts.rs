@@ -1,0 +1,42 @@
+//! Holders with default settings, through an election that is longer than their ttl.
+
+use std::time::Duration;
+
+use lockside::{model::Name, redis::keys};
+
+use crate::prelude::*;
+
+const ELECTION: Duration = Duration::from_secs(15);
+
+async fn a_holder_rides_out_the_election(kind: Kind) {
+    let mut deployment = Deployment::with_timeout(kind, ELECTION).await;
+    let access = deployment.access(deployment.network.host());
+    let arguments: Vec<_> =
+        ["serve", "--redis"].into_iter().chain(access.iter().map(String::as_str)).collect();
+    let server = Server::launch(&arguments);
+    server.ready().await;
+    let holder = server.client.acquire("leader").await.unwrap();
+    let rival = server.queue(request("leader")).await;
+
+    let slot = keys::slot_of(keys::shard_of(&Name::new("leader").unwrap(), keys::CLUSTER_SHARDS));
+    let primary = deployment.owner(slot).await.unwrap_or(0);
+    deployment.nodes[primary].kill();
+    server.logs("a blackout").await;
+    assert!(server.is_ready().await && server.status().await.blackout_shards > 0);
+    server.has_waiters("leader", 1).await;
+    assert!(holder.is_held() && !rival.is_finished());
+    assert!(server.metric("blackout_renewals_total").await > 0.0);
+
+    holder.release().await.unwrap();
+    granted(rival).await;
+}
+
+#[tokio::test]
+async fn with_sentinels() {
+    a_holder_rides_out_the_election(Kind::Sentinel).await;
+}
+
+#[tokio::test]
+async fn on_a_cluster() {
+    a_holder_rides_out_the_election(Kind::Cluster).await;
+}

@@ -1,0 +1,49 @@
+//! How a lease ends other than by its release: stopping, max_hold and Withdraw.
+
+use crate::prelude::*;
+
+#[tokio::test]
+async fn a_lease_that_was_lost_in_an_outage_is_in_the_way_while_its_work_goes_on() {
+    let mut redis = Redis::start(&[]).await;
+    let server = Server::launch(&["serve", "--redis", &redis.url(), "--grace", "4s", "--default-ttl", "4s"]);
+    server.ready().await;
+    let guard = server.client.acquire("x").await.unwrap();
+    let rival = server.queue(request("x")).await;
+    redis.freeze();
+    eventually("the lease is lost", async || !guard.is_held()).await;
+    redis.thaw();
+
+    let state = async || Some(server.try_inspect("x").await.ok()?.holders.first()?.state());
+    eventually("it is stopping", async || state().await == Some(HolderState::Stopping)).await;
+    let two_ttls_later = Instant::now() + ms(8000);
+    eventually("two ttls have passed", async || rival.is_finished() || Instant::now() > two_ttls_later).await;
+    assert!(!rival.is_finished());
+    drop(guard);
+    granted(rival).await;
+}
+
+#[tokio::test]
+async fn no_renewal_takes_a_lease_beyond_its_max_hold() {
+    let (_redis, server) = single().await;
+    let lease = server.take(AcquireRequest { max_hold: span(1500), ..request("x") }).await;
+    let refusal = until("it is lost", async || server.extend(&lease, None).await.err()).await;
+    assert_eq!(reason::<()>(&Err(refusal)), "LEASE_LOST");
+    server.take(request("x")).await;
+}
+
+#[tokio::test]
+async fn withdraw_takes_back_a_grant_with_its_min_hold_and_no_other() {
+    let (_redis, a, b) = pair().await;
+    let job = AcquireRequest { min_hold: span(600_000), ..repeatable("x") };
+    a.take(job.clone()).await;
+    let withdraw = async |retry_secret: &str| {
+        let request =
+            WithdrawRequest { name: "x".into(), retry_secret: retry_secret.into(), ..Default::default() };
+        reason(&b.stub().withdraw(request).await)
+    };
+    assert_eq!(withdraw("").await, "INVALID_ARGUMENT");
+    assert_eq!(withdraw("another-0123456789abcdef").await, "OK");
+    assert_eq!(reason(&b.acquire(request("x")).await), "LOCK_HELD");
+    assert_eq!(withdraw(&job.retry_secret).await, "OK");
+    b.acquire(request("x")).await.unwrap();
+}
