@@ -17,6 +17,8 @@ abstract class Call<T> implements Engine.Job {
    * or was loading classes.
    */
   private static final int GRACE_STEPS = 9;
+  /** So many more may pass while the client prepares its first connection. */
+  private static final int STARTING_STEPS = 30;
   private static final long GRACE_STEP = 100 * Time.MILLISECOND;
 
   private final Engine engine;
@@ -27,6 +29,7 @@ abstract class Call<T> implements Engine.Job {
   private long backoff = FIRST_BACKOFF;
   private Future<?> limit;
   private Future<?> retry;
+  private int startingSteps;
   private boolean over;
 
   Call(Engine engine, long patience) {
@@ -72,6 +75,9 @@ abstract class Call<T> implements Engine.Job {
   private void countDown(int steps) {
     if (steps == 0) {
       end(Failure.NO_ANSWER);
+    } else if (engine.connection().isStarting() && startingSteps < STARTING_STEPS) {
+      startingSteps++;
+      limit = engine.connection().after(GRACE_STEP, () -> countDown(steps));
     } else {
       limit = engine.connection().after(GRACE_STEP, () -> countDown(steps - 1));
     }

@@ -20,8 +20,10 @@ import io.netty.util.concurrent.DefaultThreadFactory;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
  * The channel, and the one thread that serves it. All of a client's state but a lease's deadline belongs to this loop,
@@ -39,6 +41,8 @@ final class Connection {
   private final String token;
   private final EventLoop loop;
   private final ManagedChannel channel;
+  private final AtomicBoolean hasResolved = new AtomicBoolean();
+  private volatile boolean starting;
   private long nextReconnect;
   private long nextWarning;
 
@@ -62,12 +66,32 @@ final class Connection {
         builder
             .eventLoopGroup(loop)
             .executor(loop)
+            .offloadExecutor(this::offload)
             .disableRetry()
             .disableServiceConfigLookUp()
             // Finds a dead connection during a long wait. gRPC allows no shorter time.
             .keepAliveTime(10, SECONDS)
             .keepAliveTimeout(5, SECONDS)
             .build();
+  }
+
+  /** Runs gRPC's name lookups. The first one goes on to load the transport's classes, which takes a cold JVM long. */
+  private void offload(Runnable lookup) {
+    if (hasResolved.getAndSet(true)) {
+      Callbacks.SIGNALS.execute(lookup);
+      return;
+    }
+    starting = true;
+    CompletableFuture.runAsync(lookup, Callbacks.SIGNALS).whenComplete((done, error) -> started());
+  }
+
+  private void started() {
+    starting = false;
+  }
+
+  /** Whether the first connection is still being prepared off the loop, so that the server has not been asked yet. */
+  boolean isStarting() {
+    return starting;
   }
 
   /** From any thread. False once the loop has stopped; a task that is accepted does run. */
