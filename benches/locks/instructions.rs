@@ -53,8 +53,6 @@ async fn cycles<L: Locker>(
 async fn renewal(redis: &Redis, server: &Server, holders: usize) -> f64 {
     let shared = AcquireRequest { mode: Mode::Shared.into(), ..request(&format!("crowd of {holders}")) };
     let leases = join_all((0..holders).map(|_| server.take(shared.clone()))).await;
-    // Each new long lease is checked once, after a second, which is no part of a renewal's cost.
-    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
     let renew = async {
         for lease in leases.iter().cycle().take(1500) {
             server.extend(lease, None).await.unwrap();

@@ -28,6 +28,8 @@ pub trait Locker: 'static {
 pub struct Work {
     pub callers: usize,
     pub one_lock: bool,
+    /// Eight servers, 1 ms to Redis, and unless there is one lock a new name for each call.
+    pub in_fleet: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -46,13 +48,14 @@ pub struct Sample {
 /// The time to acquire in each cycle that ended from `start` to `end`.
 async fn cycle(
     mut locker: impl Locker,
-    name: String,
+    mut next_name: impl FnMut() -> String,
     taken: Option<Rc<Cell<bool>>>,
     start: Instant,
     end: Instant,
 ) -> Vec<Duration> {
     let (mut waits, mut asked) = (Vec::new(), Instant::now());
     while asked < end {
+        let name = next_name();
         let held = locker.acquire(&name).await;
         let wait = asked.elapsed();
         if let Some(taken) = &taken {
@@ -80,7 +83,12 @@ pub async fn measure<L: Locker>(work: Work, redis: &Redis, locker: impl AsyncFn(
         (rand::random::<u32>(), work.one_lock.then(Rc::default), JoinSet::new());
     for (caller, locker) in lockers.into_iter().enumerate() {
         let name = format!("bench:{prefix:08x}:{}", if work.one_lock { 0 } else { caller });
-        callers.spawn_local(cycle(locker, name, taken.clone(), start, start + LENGTH));
+        let mut calls = 0;
+        let next_name = move || {
+            calls += 1;
+            if work.in_fleet && !work.one_lock { format!("{name}:{calls}") } else { name.clone() }
+        };
+        callers.spawn_local(cycle(locker, next_name, taken.clone(), start, start + LENGTH));
     }
     let cpu_at = async |moment: Instant| {
         sleep_until(moment.into()).await;

@@ -3,7 +3,9 @@
 //! `ROUNDS` sets the number of rounds. `ONLY` picks measurements by texts in their titles, with `|`
 //! between them, such as `ONLY='Pipeline|idle'`.
 
+mod distance;
 mod etcd;
+mod fleet;
 mod instructions;
 mod load;
 mod lockers;
@@ -37,7 +39,8 @@ async fn run() {
     if is_wanted("other locks held") {
         text += &(scale::among_many(rounds).await + "\n");
     }
-    let scale_rows: [(_, &dyn Fn() -> LocalBoxFuture<'static, String>); 7] = [
+    let scale_rows: [(_, &dyn Fn() -> LocalBoxFuture<'static, String>); 8] = [
+        ("features in a fleet", &|| fleet::features().boxed_local()),
         ("leases renewed", &|| scale::renewing(100_000).boxed_local()),
         ("an idle server alone", &|| scale::idle().boxed_local()),
         ("an idle server over TLS", &|| scale::idle_over_tls().boxed_local()),

@@ -4,6 +4,7 @@ use std::{process::Stdio, time::Duration};
 
 use crate::{
     etcd::Etcd,
+    fleet::{Fleet, SERVERS},
     load::{LENGTH, Sample, WARM_UP, Work, measure},
     lockers::{Empty, Piped, SetNx, Unary},
     steal::calmest,
@@ -48,25 +49,37 @@ impl System {
 
 impl Work {
     pub const fn own(callers: usize) -> Self {
-        Self { callers, one_lock: false }
+        Self { callers, one_lock: false, in_fleet: false }
     }
 
     pub const fn one(callers: usize) -> Self {
-        Self { callers, one_lock: true }
+        Self { callers, one_lock: true, in_fleet: false }
+    }
+
+    pub const fn in_fleet(self) -> Self {
+        Self { in_fleet: true, ..self }
     }
 
     pub fn title(self) -> String {
         match self {
             Self { callers: 1, .. } => "1 caller".into(),
-            Self { callers, one_lock: true } => format!("{callers} callers, one lock"),
-            Self { callers, one_lock: false } => format!("{callers} callers, own locks"),
+            Self { callers, one_lock: true, in_fleet: true } => {
+                format!("fleet of {callers} callers, one lock")
+            }
+            Self { callers, one_lock: false, in_fleet: true } => {
+                format!("fleet of {callers} callers, new names")
+            }
+            Self { callers, one_lock: true, .. } => format!("{callers} callers, one lock"),
+            Self { callers, one_lock: false, .. } => format!("{callers} callers, own locks"),
         }
     }
 }
 
-const PLAN: [(Work, &[System]); 6] = {
+const PLAN: [(Work, &[System]); 8] = {
     use System::*;
     [
+        (Work::own(64).in_fleet(), &[RustClient, EtcdOnDisk, Peer("redisson"), Peer("redsync")]),
+        (Work::one(8).in_fleet(), &[RustClient, EtcdOnDisk, Peer("redisson-fair"), Peer("redsync")]),
         (Work::own(1), &[Unary, Etcd, EtcdOnDisk, Peer("redisson"), Peer("redsync"), Empty, SetNx]),
         (Work::own(64), &[Unary, Pipeline, Etcd, EtcdOnDisk, Peer("redisson"), Peer("redsync"), Empty]),
         (Work::own(1024), &[Pipeline, RustClient, Peer("redisson"), Peer("redsync-pipelined"), SetNx]),
@@ -98,13 +111,19 @@ pub async fn serve(redis: &Redis) -> Server {
     server
 }
 
-async fn run_peer(name: &str, work: Work, redis: &Redis, warm_up: Duration) -> Sample {
+async fn run_peer(name: &str, work: Work, port: u16, warm_up: Duration) -> Sample {
     let mut command = tokio::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/run"));
     command.args([
         name,
-        &redis.port.to_string(),
+        &port.to_string(),
         &work.callers.to_string(),
-        if work.one_lock { "one" } else { "own" },
+        if work.one_lock {
+            "one"
+        } else if work.in_fleet {
+            "new"
+        } else {
+            "own"
+        },
     ]);
     command.args([warm_up, LENGTH].map(|span| span.as_secs().to_string()));
     let output = command.stdout(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap();
@@ -112,8 +131,12 @@ async fn run_peer(name: &str, work: Work, redis: &Redis, warm_up: Duration) -> S
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-async fn run_once(system: System, work: Work, redis: &Redis, server: &Server) -> Sample {
+async fn run_once(system: System, work: Work, redis: &Redis, server: &Server, far: Option<&Fleet>) -> Sample {
+    let far = far.filter(|_| work.in_fleet);
     match system {
+        System::RustClient if let Some(far) = far => {
+            measure(work, &far.redis, async |caller| far.servers[caller % SERVERS].client.clone()).await
+        }
         System::Unary => measure(work, redis, async |_| Unary(server.stub(), None)).await,
         System::Fleet => {
             let mut fleet = futures_util::future::join_all((0..work.callers).map(|_| serve(redis))).await;
@@ -139,7 +162,9 @@ async fn run_once(system: System, work: Work, redis: &Redis, server: &Server) ->
             let recipe = SetNx::connect(redis).await;
             measure(work, redis, async |_| recipe.clone()).await
         }
-        System::Peer(name) => run_peer(name, work, redis, system.warm_up()).await,
+        System::Peer(name) => {
+            run_peer(name, work, far.map_or(redis.port, |far| far.port), system.warm_up()).await
+        }
     }
 }
 
@@ -153,10 +178,12 @@ pub async fn run(rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<Row> {
         return rows;
     }
     let redis = &Redis::start(&[]).await;
-    let server = serve(redis).await;
+    let far =
+        async { if rows.iter().any(|row| row.work.in_fleet) { Some(Fleet::start().await) } else { None } };
+    let (server, far) = tokio::join!(serve(redis), far);
     for round in 1..=rounds {
         for row in &mut rows {
-            let run = async || run_once(row.system, row.work, redis, &server).await;
+            let run = async || run_once(row.system, row.work, redis, &server, far.as_ref()).await;
             let sample = calmest(row.system.warm_up(), run).await;
             let (rate, stolen) = (sample.cycles_per_second, 100.0 * sample.stolen);
             eprintln!("round {round}, {}: {rate:.0} cycles a second, {stolen:.0}% stolen", title(row));

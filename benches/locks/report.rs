@@ -34,7 +34,7 @@ pub fn table(rows: &[Row]) -> String {
             Some(median),
             Some(format!("{lowest} to {highest}")),
             (!row.work.one_lock).then(|| round(row.spread(LATENCY)[1])),
-            (row.work == Work::one(64)).then(|| format!("{:.2}", row.spread(FAIRNESS)[1])),
+            (row.work.one_lock && row.work.callers <= 64).then(|| format!("{:.2}", row.spread(FAIRNESS)[1])),
             uses_our_redis.then(|| format!("{:.1}", row.spread(REDIS_CPU)[1])),
         ];
         table += &format!("| {} |\n", cells.map(Option::unwrap_or_default).join(" | "));

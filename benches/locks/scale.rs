@@ -4,21 +4,18 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use lockside::{Guard, Lock};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    time::{sleep, sleep_until},
-};
+use tokio::time::sleep;
 
 use crate::{
+    distance::far_from,
     load::{WARM_UP, Work, measure},
     race::{Row, System, serve},
     steal::calmest,
     support::{Authority, Deployment, Kind, Redis, Server, free_port},
 };
 
-fn take(server: &Server, count: usize, ttl: Duration) -> impl futures_util::Stream<Item = Guard> {
-    let take = move |i| server.client.acquire(Lock::new(format!("held:{i}")).ttl(ttl).try_once());
+fn take(server: &Server, count: usize, terms: fn(Lock) -> Lock) -> impl futures_util::Stream<Item = Guard> {
+    let take = move |i| server.client.acquire(terms(Lock::new(format!("held:{i}"))).try_once());
     stream::iter(0..count).map(take).buffer_unordered(2048).map(Result::unwrap)
 }
 
@@ -27,10 +24,10 @@ pub async fn among_many(rounds: usize) -> String {
     let logged = ["slowlog-log-slower-than 2000", "slowlog-max-len 100000"];
     let (empty, full) = tokio::join!(Redis::start(&logged), Redis::start(&logged));
     let servers = tokio::join!(serve(&empty), serve(&full));
-    take(&servers.1, LOCKS, Duration::from_hours(1)).for_each(async |guard| drop(guard.leave())).await;
+    take(&servers.1, LOCKS, |lock| lock.ttl(Duration::from_hours(1)).unrenewed())
+        .for_each(async |guard| drop(guard.leave()))
+        .await;
     assert!(full.fields().await > LOCKS);
-    // Each new long lease is checked once, and those checks have fallen behind the grants.
-    sleep(Duration::from_secs(45)).await;
     let calls = async || servers.1.metric("batch_size_count").await;
     let (before, started) = (calls().await, Instant::now());
     sleep(Duration::from_secs(5)).await;
@@ -66,52 +63,15 @@ pub async fn among_many(rounds: usize) -> String {
     )
 }
 
-/// Returns the port of a proxy that passes Redis's replies on after `delay`.
-async fn far_from(redis: &Redis, delay: Duration) -> u16 {
-    let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
-    let port = listener.local_addr().unwrap().port();
-    let carry = move |mut near: TcpStream| async move {
-        let mut far = TcpStream::connect(("127.0.0.1", target)).await?;
-        near.set_nodelay(true).and(far.set_nodelay(true))?;
-        let ((mut near_in, mut near_out), (mut far_in, mut far_out)) = (near.split(), far.split());
-        let (late, mut due) = tokio::sync::mpsc::channel(1024);
-        let read = async {
-            let mut buffer = vec![0; 1 << 16];
-            while let Ok(length @ 1..) = far_in.read(&mut buffer).await {
-                let _ = late.send((Instant::now() + delay, buffer[..length].to_vec())).await;
-            }
-        };
-        let write = async {
-            while let Some((at, bytes)) = due.recv().await {
-                sleep_until(at.into()).await;
-                let _ = near_out.write_all(&bytes).await;
-            }
-        };
-        tokio::select! { _ = tokio::io::copy(&mut near_in, &mut far_out) => {}, () = read => {}, () = write => {} }
-        std::io::Result::Ok(())
-    };
-    // On a thread of its own, so that the client's work does not add to the delay.
-    let listener = listener.into_std().unwrap();
-    std::thread::spawn(move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async move {
-            let listener = TcpListener::from_std(listener).unwrap();
-            while let Ok((near, _)) = listener.accept().await {
-                tokio::spawn(carry(near));
-            }
-        })
-    });
-    port
-}
-
 pub async fn renewing(leases: usize) -> String {
     let redis = Redis::start(&[]).await;
     let server = Server::launch(&[
         "serve",
         "--redis",
-        &format!("redis://127.0.0.1:{}", far_from(&redis, Duration::from_millis(20)).await),
+        &format!("redis://127.0.0.1:{}", far_from(&redis, Duration::from_millis(20))),
     ]);
     server.ready().await;
-    let guards: Vec<_> = take(&server, leases, Duration::from_secs(10)).collect().await;
+    let guards: Vec<_> = take(&server, leases, |lock| lock).collect().await;
     sleep(Duration::from_secs(30)).await;
     redis.run("FLUSHALL").await;
     sleep(Duration::from_secs(30)).await;

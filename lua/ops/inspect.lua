@@ -4,6 +4,7 @@
 --   out:  STATE | NO if the caller has the last change already | RECOVERING
 
 local Clock = require('base/clock')
+local Claims = require('roster/claims')
 local Gate = require('roster/gate')
 local Holders = require('locks/holders')
 local Locks = require('locks/locks')
@@ -48,7 +49,7 @@ local function inspect(call, field, given)
   local places = waiters(call, lock, given.waiters)
   return Answer.STATE, LockPage.pack({
     records = table.concat(records), places = places, waiting = lock.waiting, change = lock.change,
-    next_page = lock.crowd > 0 and page % Limit.PAGES or 0,
+    next_page = lock.crowd > 0 and page % Limit.PAGES or 0, is_claimed = Claims.in_the_way(call, field) ~= nil,
   })
 end
 

@@ -35,9 +35,17 @@ end
 
 function Epoch.note_mark(call)
   local meta = call.meta
-  if meta.url_move == Move.MARKED then return end
+  if meta.url_move == Move.MARKED or meta.url_move == Move.TWICE then return end
   meta.old_in_use_until = meta.contact
   meta.url_move = Move.MARKED
+end
+
+local function begin_after_move(call)
+  local meta = call.meta
+  meta.url_move = meta.url_move == Move.NONE and Move.UNMARKED or Move.TWICE
+  meta.old_in_use_until = meta.contact + RESOLVER_LAG
+  -- [mark] Nobody was running who could mark, and a newcomer may grant on the old primary at once.
+  if Roster.is_deserted(call) then meta.opens_at = meta.old_in_use_until + Epoch.full_pause(meta) end
 end
 
 -- Enters a server from an earlier epoch, whose times are off by `shift`.
@@ -76,20 +84,21 @@ function Epoch.begin(call, history, cause)
   -- keeps two primaries whose clocks are behind from choosing the same number.
   meta.epoch = math.max(call.now, meta.epoch, sender.epoch) + 1 + sender.server % 1000
   meta.version = Limit.FORMAT_VERSION
+  -- [mark] A move that is still being waited out outlasts a further loss.
+  if meta.stage == Stage.OPEN or meta.url_move == Move.MARKED then meta.url_move = Move.NONE end
   meta.stage = Stage.PAUSED
   meta.cause = cause
   meta.history = history
   meta.authority = sender.authority
   meta.address = sender.address
   meta.left_until = 0
-  meta.url_move = Move.NONE
   meta.is_complete = false
   meta.pruned_at = 0
   meta.began = call.now
   meta.last_call = call.now
   meta.contact_at = call.now
   meta.grace = sender.grace
-  meta.opens_at = meta.contact + Epoch.full_pause(meta)
+  meta.opens_at = math.max(meta.contact + Epoch.full_pause(meta), meta.url_move ~= Move.NONE and meta.opens_at or 0)
   -- This batch may be the last before a blackout, so no time counts as covered yet.
   meta.covered_until = 0
   meta.gap_start = 0
@@ -98,7 +107,7 @@ function Epoch.begin(call, history, cause)
   meta.sweep_cursor = '0'
   meta.next_sweep = call.now
 
-  if has_moved and is_loss then Epoch.note_move(call) end
+  if has_moved and is_loss then begin_after_move(call) end
   Roster.rebuild(call)
   for _, member in ipairs(Roster.snapshot(call)) do Epoch.expect(call, member, shift) end
   if cause == Cause.EMPTY and sender.is_new_redis then

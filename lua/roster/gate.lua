@@ -18,8 +18,8 @@ end
 -- [mark] While a server may be granting on the old primary, a lease runs out there whatever is renewed here.
 function Gate.may_renew(call)
   local meta = call.meta
-  return meta.stage == Stage.OPEN or meta.url_move ~= Move.UNMARKED or meta.contact >= meta.old_in_use_until
-    or #RollCall.awaited(call) == 0
+  if meta.stage == Stage.OPEN or meta.url_move == Move.NONE then return true end
+  return meta.contact >= meta.old_in_use_until or #RollCall.awaited(call) == 0
 end
 
 -- Whether a lease of this lock that is not here may yet be written back.

@@ -34,9 +34,17 @@ local function join_epoch(call)
   if contact.has_standing then meta.is_complete = true end
 end
 
--- A MISSING server stays so until it has written its leases back.
+-- On an open shard, a MISSING server stays so until it has written its leases back. A pause awaits it like
+-- any other, as it may have come back and granted since that was recorded.
+local function must_enrol(call)
+  if call.me.state == State.MISSING then return call.meta.stage ~= Stage.OPEN end
+  return not Roster.is_running(call.me)
+end
+
 local function enrol(call)
   local meta, me, sender = call.meta, call.me, call.sender
+  -- So it is missing again if it does not report.
+  if me.state == State.MISSING then meta.has_lost_data = true end
   if meta.stage == Stage.OPEN and Roster.is_deserted(call) then
     Gaps.rule_out(call)
     meta.opens_at = math.min(meta.opens_at, meta.contact)
@@ -118,7 +126,7 @@ end
 function RollCall.attend(call)
   local meta, me, contact = call.meta, call.me, call.contact
   if contact.epoch ~= meta.epoch then join_epoch(call) end
-  if not Roster.is_running(me) and me.state ~= State.MISSING then enrol(call) end
+  if must_enrol(call) then enrol(call) end
   -- The claims of a MISSING server stand for leases that it has yet to write back.
   if me.state ~= State.MISSING or call.header.has_restored then take_claims(call) end
   if call.header.has_restored and (me.state == State.AWAITED or me.state == State.MISSING) then

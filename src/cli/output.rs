@@ -15,7 +15,8 @@ use crate::{
     proto::{Holder, HolderState, LockState, Mode},
 };
 
-pub const INCOMPLETE: &str = "this was read during a pause, so it is possibly incomplete";
+pub const INCOMPLETE: &str =
+    "this was read during a pause or under a missing server's claim, so it is possibly incomplete";
 
 pub fn print(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")

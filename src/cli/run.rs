@@ -39,7 +39,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The same for an absent Redis: some Sentinels take a minute just to begin an election.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(90);
-/// Less the time since the last renewal, and up to 6 s to stop the command, this outlasts an outage of 45 s.
+/// Less the time since the last renewal, and up to 3 s to stop the command, this outlasts an outage of 45 s.
 const DEFAULT_TTL: Duration = Duration::from_secs(60);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
@@ -196,9 +196,10 @@ impl Run {
         signals: &mut mpsc::Receiver<Signal>,
     ) -> Result<(ExitCode, Option<Ending>)> {
         let mut deadline = guard.deadline().ok_or(Error::Lost)?;
-        let ttl = deadline - Instant::now();
-        let notice = (ttl / 5).min(Duration::from_secs(5));
-        let margin = (ttl / 10).min(Duration::from_secs(1));
+        // Not the ttl: at first, and in a blackout, a lease is confirmed for no more than the grace.
+        let confirmed = deadline - Instant::now();
+        let notice = (confirmed / 5).min(Duration::from_secs(5));
+        let margin = (confirmed / 10).min(Duration::from_secs(1));
         let token = guard.token().to_string();
         let mut supervisor = Supervisor::start(&self.command, notice, |process| {
             process.env("LOCKSIDE_FENCING_TOKEN", token).envs([Outer::variable(outer)]);

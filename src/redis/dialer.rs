@@ -28,6 +28,8 @@ pub struct Dialer {
     login: RedisConnectionInfo,
     password: Option<Arc<Password>>,
     tls: Option<Arc<Tls>>,
+    /// Dialled in place of any host name.
+    ip: Option<String>,
     refusals: Mutex<Vec<Refusal>>,
 }
 
@@ -100,7 +102,7 @@ impl Connection for Multiplexed {
 
 impl Dialer {
     pub fn new(login: RedisConnectionInfo, password: Option<Password>, tls: Option<Arc<Tls>>) -> Self {
-        Self { login, password: password.map(Arc::new), tls, refusals: Mutex::default() }
+        Self { login, password: password.map(Arc::new), tls, ip: None, refusals: Mutex::default() }
     }
 
     /// The password, unless that node has just refused it.
@@ -127,10 +129,14 @@ impl Dialer {
     }
 
     async fn open(&self, address: &Address) -> RedisResult<Multiplexed> {
-        let info = Self::info(address, RedisConnectionInfo::default())?;
+        let dialled = match (&self.ip, address) {
+            (Some(ip), Address::Tcp(_, port)) => &Address::Tcp(ip.clone(), *port),
+            _ => address,
+        };
+        let info = Self::info(dialled, RedisConnectionInfo::default())?;
         let (mut connection, _driver) = match (&self.tls, address) {
             (Some(tls), Address::Tcp(host, port)) => {
-                let stream = tls.connect(host, *port).await?;
+                let stream = tls.connect(host, self.ip.as_ref().unwrap_or(host), *port).await?;
                 let config = AsyncConnectionConfig::new();
                 let (connection, driver) =
                     MultiplexedConnection::new_with_config(info.redis_settings(), stream, config).await?;
@@ -196,6 +202,11 @@ impl Transport for Dialer {
         })
     }
 
+    fn pinned_to(&self, ip: &str) -> Arc<dyn Transport> {
+        let (login, password, tls) = (self.login.clone(), self.password.clone(), self.tls.clone());
+        Arc::new(Self { login, password, tls, ip: Some(ip.into()), refusals: Mutex::default() })
+    }
+
     fn subscribe<'a>(
         &'a self,
         address: &'a Address,
@@ -209,7 +220,7 @@ impl Transport for Dialer {
             )?;
             let mut pubsub = match (&self.tls, address) {
                 (Some(tls), Address::Tcp(host, port)) => {
-                    PubSub::new(info.redis_settings(), tls.connect(host, *port).await?).await?
+                    PubSub::new(info.redis_settings(), tls.connect(host, host, *port).await?).await?
                 }
                 _ => Client::open(info)?.get_async_pubsub().await?,
             };

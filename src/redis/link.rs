@@ -123,14 +123,14 @@ async fn migrate(node: &Node, key: &str, batch: &Batch, manner: &Manner) -> Resu
     Err(Trouble::WrongNode(node.address.clone(), WrongNode::OlderFormat).into())
 }
 
-/// [mark] Sends the batch over the connection that is still open. Returns whether that node will serve
+/// [mark] Returns whether that node will serve
 /// nobody now, or `None` if it has not answered.
-pub async fn deliver_mark(old: &Route, key: &str, batch: &Batch) -> Option<bool> {
-    let uses_function = old.node.has_functions().await.ok()?;
+pub async fn deliver_mark(old: &Node, key: &str, batch: &Batch) -> Option<bool> {
+    let uses_function = old.has_functions().await.ok()?;
     let manner = Manner { asking: false, is_full: true, with_source: true };
-    let values = match call(&old.node, key, slice::from_ref(batch), &manner, uses_function).await {
+    let values = match call(old, key, slice::from_ref(batch), &manner, uses_function).await {
         Err(error) if is_not_loaded(&error) => return Some(false),
-        // A replica turns a Function down unseen.
+        // A replica turns a Function down unseen. The new primary never gives this answer.
         Err(error) if error.code() == Some("READONLY") => return Some(true),
         outcome => outcome.ok()?,
     };

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use redis::{InfoDict, RedisResult, Value, from_redis_value};
 use tokio::time::Instant;
+use tracing::warn;
 
 use super::{
     Address, Findings, Node, Route, Transport, Voters,
@@ -23,6 +24,7 @@ pub struct Sentinels {
     witnesses: Witnesses,
     sentinels: Nodes,
     data_nodes: Nodes,
+    has_warned: bool,
 }
 
 impl Sentinels {
@@ -38,6 +40,15 @@ impl Sentinels {
             witnesses: Witnesses::default(),
             sentinels: Nodes::new(sentinels),
             data_nodes: Nodes::new(data),
+            has_warned: false,
+        }
+    }
+
+    fn warn_of_missing_clock(&mut self) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            warn!(
+                "a Sentinel's INFO shows no time, so holders cannot ride out an election: allow its user +info"
+            );
         }
     }
 
@@ -53,17 +64,21 @@ impl Sentinels {
             && findings.blackouts.is_empty()
             && let Some((vote, testimony)) = ballot.next().await
         {
-            if let Some(testimony) = testimony {
-                self.witnesses.hear(testimony, started, Instant::now());
+            match testimony {
+                Some(testimony) => self.witnesses.hear(testimony, started, Instant::now()),
+                None => self.warn_of_missing_clock(),
             }
             deaf += usize::from(vote.choice.is_none());
             if let Some((primary, config_epoch)) = self.electorate.count(vote) {
                 self.data_nodes.keep(|address| *address == primary);
                 let route = Route::new(self.data_nodes.get(&primary), started);
                 findings.shards.push(Some(Route { term: format!("/{config_epoch}").into(), ..route }));
-            } else if let Some(blackout) =
-                self.witnesses.blackout(0, |_| true, self.electorate.size(), started)
-            {
+            } else if let Some(blackout) = self.witnesses.blackout(
+                0,
+                |id| self.electorate.may_testify(id),
+                self.electorate.size(),
+                started,
+            ) {
                 findings.blackouts.push(Some(blackout));
             } else if self.electorate.has_a_majority_answered() {
                 ballot.close_soon();
@@ -117,8 +132,10 @@ fn read_vote(
     let pinged = address(master.get("ip")?, master.get("port")?)?;
     let config_epoch = number("config-epoch")?;
     let ping_age = Duration::from_millis(number("last-ping-sent")?);
-    let is_deaf = ping_age >= PING_TOLERANCE;
-    let unheard = (is_deaf && named == pinged).then(|| (0, (format!("{pinged}/{config_epoch}"), ping_age)));
+    // A failover's leader goes on pinging the old primary until every replica has synced. It votes for
+    // the new one meanwhile, and so gives no testimony.
+    let is_deaf = ping_age >= PING_TOLERANCE && named == pinged;
+    let unheard = is_deaf.then(|| (0, (format!("{pinged}/{config_epoch}"), ping_age)));
     let testimony =
         clock.map(|clock| Testimony { voter: id.clone(), clock, unheard: unheard.into_iter().collect() });
     let vote = Vote {
@@ -133,9 +150,23 @@ fn read_vote(
 
 fn read_peer(fields: &Fields) -> Option<Peer> {
     Some(Peer {
+        id: fields.get("runid")?.clone(),
         address: address(fields.get("ip")?, fields.get("port")?)?,
         silent_for: Duration::from_millis(
             fields.get("last-ok-ping-reply")?.parse::<i64>().ok()?.max(0) as u64
         ),
     })
+}
+
+#[test]
+fn a_failovers_leader_votes_for_the_new_primary_while_it_pings_the_old() {
+    let fields = [("ip", "old"), ("port", "1"), ("config-epoch", "2"), ("last-ping-sent", "31000")];
+    let fields = fields.into_iter().chain([("num-other-sentinels", "2"), ("quorum", "2")]);
+    let master: Fields = fields.map(|(name, value)| (name.into(), value.into())).collect();
+    let naming = |host: &str| {
+        let (vote, testimony) =
+            read_vote("a".into(), &master, &[host.into(), "1".into()], Some(RedisTime(0))).unwrap();
+        (vote.choice.is_some(), testimony.unwrap().unheard.len())
+    };
+    assert_eq!([naming("old"), naming("new")], [(false, 1), (true, 0)]);
 }

@@ -37,6 +37,7 @@ pub struct Vote {
 }
 
 pub struct Peer {
+    pub id: String,
     pub address: Address,
     pub silent_for: Duration,
 }
@@ -46,13 +47,21 @@ pub struct Electorate {
     discovered: BTreeSet<Address>,
     /// The size at the last majority.
     remembered: Option<usize>,
+    /// The ids of those that this size leaves out.
+    left_out: BTreeSet<String>,
     /// Of this poll. By id, because two addresses may lead to one Sentinel.
     votes: BTreeMap<String, Vote>,
 }
 
 impl Electorate {
     pub fn new(listed: Vec<Address>) -> Self {
-        Self { listed, discovered: BTreeSet::new(), remembered: None, votes: BTreeMap::new() }
+        Self {
+            listed,
+            discovered: BTreeSet::new(),
+            remembered: None,
+            left_out: BTreeSet::new(),
+            votes: BTreeMap::new(),
+        }
     }
 
     pub fn listed(&self) -> &[Address] {
@@ -87,6 +96,11 @@ impl Electorate {
         self.listed.iter().chain(&self.discovered).cloned().collect()
     }
 
+    /// [blackout] One that comes back may make half of four deaf, while the other half vouches.
+    pub fn may_testify(&self, id: &str) -> bool {
+        !self.left_out.contains(id)
+    }
+
     pub fn has_a_majority_answered(&self) -> bool {
         2 * self.votes.len() > self.size()
     }
@@ -111,7 +125,9 @@ impl Electorate {
             size -= 1;
         }
         self.remembered = Some(size);
-        let is_wanted = |peer: &&Peer| peer.silent_for < SILENT_AFTER || self.alive() < size;
+        let is_short = self.alive() < size;
+        let is_wanted = |peer: &&Peer| peer.silent_for < SILENT_AFTER || is_short;
+        self.left_out = self.peers().filter(|peer| !is_wanted(peer)).map(|peer| peer.id.clone()).collect();
         self.discovered =
             self.peers().filter(is_wanted).map(|peer| peer.address.clone()).take(MOST_SENTINELS).collect();
     }
@@ -129,7 +145,7 @@ mod tests {
     fn vote(id: &str, peers: &str) -> Vote {
         let peer = |peer: &str| {
             let silent_for = if peer.starts_with(char::is_uppercase) { SILENT_AFTER } else { Duration::ZERO };
-            Peer { address: at(&peer.to_lowercase()), silent_for }
+            Peer { id: peer.to_lowercase(), address: at(&peer.to_lowercase()), silent_for }
         };
         let peers: Vec<_> = peers.split_whitespace().map(peer).collect();
         Vote { id: id.into(), choice: Some((at("p"), 1)), known: 1 + peers.len(), quorum: 2, peers }
@@ -169,6 +185,7 @@ mod tests {
         assert!(has_majority(&mut electorate, &[("b", "a c d"), ("c", "a b d"), ("d", "a b c")]));
         assert!(!has_majority(&mut electorate, &[("b", "A c D"), ("c", "A b D")]));
         assert!(has_majority(&mut electorate, &[("b", "A c d"), ("c", "A b d"), ("d", "A b c")]));
+        assert!(!electorate.may_testify("a") && electorate.may_testify("d"));
         assert!(has_majority(&mut electorate, &[("b", "A c D"), ("c", "A b D")]));
     }
 

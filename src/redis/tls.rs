@@ -74,8 +74,9 @@ impl Tls {
         Ok(Self(Arc::new(config).into()))
     }
 
-    pub async fn connect(&self, host: &str, port: u16) -> io::Result<TlsStream<TcpStream>> {
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    /// The certificate must be for `name`.
+    pub async fn connect(&self, name: &str, host: &str, port: u16) -> io::Result<TlsStream<TcpStream>> {
+        let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         let stream = TcpStream::connect((host, port)).await?;
         stream.set_nodelay(true)?;
         let handshake = tokio::time::timeout(TIMEOUT * 3 / 4, self.0.connect(name, stream)).await;

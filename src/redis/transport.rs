@@ -20,6 +20,9 @@ pub trait Transport: Send + Sync {
     /// The IP addresses to which a host name leads, as one text. Empty if the address has no name.
     fn resolve<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, RedisResult<String>>;
 
+    /// The same, but it dials this one of those addresses, wherever the name leads by now.
+    fn pinned_to(&self, ip: &str) -> Arc<dyn Transport>;
+
     /// The messages on these channels, until the connection fails.
     fn subscribe<'a>(
         &'a self,

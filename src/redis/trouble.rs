@@ -7,7 +7,7 @@ use crate::script::WrongNode;
 
 /// All that Lockside needs of a Redis user.
 pub const ACL_RULES: &str = "~lockside:* &lockside:* +eval +evalsha +info +time +hget +hmget +hset \
-    +hdel +hscan +publish +subscribe +ping +select +asking +cluster|nodes";
+    +hdel +hscan +publish +subscribe +ping +select +asking +cluster|nodes +cluster|slots";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Trouble {

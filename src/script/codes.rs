@@ -81,7 +81,8 @@ codes! {
     AuthorityKind as Authority, text: false { Plain = 0, Sentinel = 1, Cluster = 2, Numbered = 3 }
 
     /// Whether an epoch began because a plain URL's name has moved, and the old primary has been marked.
-    Move as Move, text: false { None = 0, Unmarked = 1, Marked = 2 }
+    /// After moving twice there are two old primaries, and a mark speaks for only one.
+    Move as Move, text: false { None = 0, Unmarked = 1, Marked = 2, Twice = 3 }
 
     /// A server's place on the roster.
     State as State, text: false {

@@ -357,7 +357,7 @@ layouts! {
     /// `first` is the Member of one of the `count` servers that are waited for. It and the Obstacle may be empty.
     Wait { reason: Reason, left: Duration, count: u32, first: Bytes, obstacle: Bytes }
     /// `next_page` is 0 after the last.
-    LockPage { records: Bytes, places: Bytes, waiting: u32, change: u64, next_page: u8 }
+    LockPage { records: Bytes, places: Bytes, waiting: u32, change: u64, next_page: u8, is_claimed: bool }
     Found { cursor: Bytes, entries: Bytes }
     /// A lock that a scan has found, with its Record if that is all of it.
     Entry { name: Bytes, record: Bytes }

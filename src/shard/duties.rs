@@ -26,6 +26,10 @@ struct Adoption {
 #[derive(Default)]
 pub struct Duties {
     adoption: Option<Adoption>,
+    has_just_adopted: bool,
+    /// How far the journal must be written to have all adopted leases, and how far it is.
+    adopted_up_to: u64,
+    written_up_to: u64,
 }
 
 /// What the next duty depends on.
@@ -61,7 +65,9 @@ impl Duties {
         let adoption = self.adoption.as_ref()?;
         let Some(claim) = adoption.claims.last() else {
             let hand_over = HandOver { server: adoption.server, since: adoption.since, is_successor: false };
-            return situation.are_claims_seen.then_some((None, Op::HandOver(hand_over)));
+            // [journal] This server's successor will answer for these leases, so it must find them.
+            let is_ready = situation.are_claims_seen && self.written_up_to >= self.adopted_up_to;
+            return is_ready.then_some((None, Op::HandOver(hand_over)));
         };
         let adopt = Adopt { prefix: claim.prefix.clone(), cursor: adoption.cursor.clone() };
         Some((claim.names().only(), Op::Adopt(adopt)))
@@ -79,6 +85,14 @@ impl Duties {
             adoption.claims.pop();
         }
         adoption.cursor = cursor;
+        self.has_just_adopted = true;
+    }
+
+    pub fn follow_journal(&mut self, recorded: u64, written: u64) {
+        if std::mem::take(&mut self.has_just_adopted) {
+            self.adopted_up_to = recorded;
+        }
+        self.written_up_to = written;
     }
 
     pub fn start_over(&mut self) {

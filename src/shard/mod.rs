@@ -91,6 +91,8 @@ pub struct Shard {
     primary: Option<Primary>,
     /// The epoch in which this server has marked the primary that its URL has left.
     marked_in: u64,
+    /// Its URL's name has moved, and it has neither marked the old primary nor seen the new one open.
+    is_moving: bool,
     /// The last poll has proven a blackout that this server rides out.
     is_riding_out: bool,
     is_leaving: bool,
@@ -118,6 +120,7 @@ impl Shard {
             probing: Probing::new(&config, now),
             primary: None,
             marked_in: 0,
+            is_moving: false,
             is_riding_out: false,
             is_leaving: false,
             has_room: true,
@@ -187,6 +190,11 @@ impl Shard {
         self.probing.hurry(now);
     }
 
+    /// After every change: how many times the journals have been recorded, and how many of those are written.
+    pub fn follow_journal(&mut self, recorded: u64, written: u64) {
+        self.duties.follow_journal(recorded, written);
+    }
+
     pub fn submit(&mut self, job: Job) {
         if self.is_leaving {
             return self.effects.finish(job, Err(Error::ShuttingDown));
@@ -246,8 +254,13 @@ impl Shard {
         self.primary.as_ref().is_some_and(|primary| primary.number == primary_number)
     }
 
+    fn comes_from_another_address(&self, primary: &Primary) -> bool {
+        self.primary.as_ref().is_some_and(|last| last.address != primary.address)
+    }
+
     pub fn has_marked(&mut self, now: Instant) {
         self.marked_in = self.membership.epoch();
+        self.is_moving = false;
         self.probing.hurry(now);
     }
 

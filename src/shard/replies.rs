@@ -142,6 +142,8 @@ impl Shard {
             self.membership.has_written_back();
             self.membership.has_reported();
         }
+        self.is_moving |= self.comes_from_another_address(&departure.primary);
+        self.is_moving &= !self.membership.meta().is_open();
         if !self.has_arrived_at(departure.primary.number) {
             self.effects.wants_poll = self.primary.is_some();
             self.primary = Some(departure.primary.clone());

@@ -160,7 +160,7 @@ impl Shard {
         let claims = self.announcer.unsent();
         let phase = self.membership.phase();
         let has_nothing_to_write_back = self.ledger.len() == 0 && phase != Phase::Starting;
-        let has_moved = self.primary.as_ref().is_some_and(|last| last.address != primary.address);
+        let has_moved = self.is_moving || self.comes_from_another_address(primary);
         Header {
             sequence: 0,
             follows: 0,

@@ -68,7 +68,7 @@ impl Viewpoint<'_> {
             waiter_count: page.waiting,
             waiters: places.iter().map(|place| place.waiter(self.meta.offset)).collect::<Option<_>>()?,
             next_change,
-            is_incomplete: !self.meta.is_open(),
+            is_incomplete: !self.meta.is_open() || page.is_claimed,
             change: page.change,
         })
     }

@@ -104,6 +104,8 @@ impl Store {
         if let Some(version) = self.recorder.record(index, shard.journal()) {
             shard.roster_was_written(version, Instant::now());
         }
+        let (recorded, written) = self.recorder.progress();
+        shard.follow_journal(recorded, written);
         if let Some((cause, left)) = shard.effects.pause.take() {
             self.board.note_pause(cause, left);
         }

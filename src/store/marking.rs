@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Store, driver::primary_of};
-use crate::redis::{Route, deliver_mark};
+use crate::redis::{Node, Route, deliver_mark};
 
 /// A URL that comes back to a primary within this time is taken to be flapping.
 const MEMORY: Duration = Duration::from_secs(60);
@@ -55,13 +55,20 @@ impl Marker {
     }
 }
 
+/// Over the connection that is still open. If that has been cut, a new one would follow the name, so the
+/// addresses that the name had are tried too.
 async fn mark(store: Arc<Store>, old: Route, key: String) {
     let batch = store.slots()[0].shard.lock().encode_mark(&primary_of(&old));
-    for _ in 0..TRIES {
-        match deliver_mark(&old, &key, &batch).await {
-            Some(true) => return store.tell(0, |shard| shard.has_marked(Instant::now())),
-            Some(false) => return,
-            None => sleep(RETRY_DELAY).await,
+    let addresses = String::from_utf8_lossy(&old.address);
+    let pinned = |ip| Node::new(&old.node.transport.pinned_to(ip), old.node.address.clone());
+    let ways = std::iter::once(old.node.clone()).chain(addresses.split_whitespace().map(pinned));
+    for node in ways.collect::<Vec<_>>() {
+        for _ in 0..TRIES {
+            match deliver_mark(&node, &key, &batch).await {
+                Some(true) => return store.tell(0, |shard| shard.has_marked(Instant::now())),
+                Some(false) => break,
+                None => sleep(RETRY_DELAY).await,
+            }
         }
     }
 }

@@ -104,6 +104,11 @@ impl Recorder {
         None
     }
 
+    /// The counts of all that has been recorded, and of what need no longer be waited for.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.pending.lock().count, *self.done.borrow())
+    }
+
     pub fn trouble(&self) -> Option<String> {
         self.trouble.lock().clone()
     }

@@ -31,6 +31,8 @@ pub struct Link {
     pub most_delay_us: u64,
     /// Replies to script calls are lost, and polls get through.
     pub is_deaf: bool,
+    /// It cannot reach an address that the endpoint's name has left.
+    pub follows_only_names: bool,
     /// Rises when its connections are cut.
     pub incarnation: u64,
 }
@@ -206,6 +208,8 @@ impl Network {
 pub struct Socket {
     pub network: Arc<Mutex<Network>>,
     pub host: usize,
+    /// The node that it dials, wherever the endpoint's name leads.
+    pub pinned: Option<usize>,
 }
 
 struct Open(Socket, Ends);
@@ -215,7 +219,10 @@ impl Socket {
         let ends = {
             let network = self.network.lock();
             let (deployment, host_incarnation) = (&network.deployment, network.links[self.host].incarnation);
-            let node = network.node_behind(self.host, address);
+            if self.pinned.is_some() && network.links[self.host].follows_only_names {
+                return Err(Error::from(ErrorKind::HostUnreachable).into());
+            }
+            let node = self.pinned.unwrap_or_else(|| network.node_behind(self.host, address));
             Ends {
                 host: self.host,
                 host_incarnation,
@@ -248,6 +255,10 @@ impl Transport for Socket {
         let network = self.network.lock();
         let node = network.moves_by_name.then(|| network.node_behind(self.host, address).to_string());
         Box::pin(async { Ok(node.unwrap_or_default()) })
+    }
+
+    fn pinned_to(&self, ip: &str) -> Arc<dyn Transport> {
+        Arc::new(Self { pinned: ip.parse().ok(), ..self.clone() })
     }
 
     fn subscribe<'a>(

@@ -98,7 +98,16 @@ impl Deployment {
                 let peer = |(id, at): (&u64, &usize)| {
                     let silence =
                         if self.nodes[*at].id == *id && self.can_talk(index, *at) { 100 } else { 9000 };
-                    list([&"ip", &format!("n{at}"), &"port", &1, &"last-ok-ping-reply", &silence])
+                    list([
+                        &"runid",
+                        id,
+                        &"ip",
+                        &format!("n{at}"),
+                        &"port",
+                        &1,
+                        &"last-ok-ping-reply",
+                        &silence,
+                    ])
                 };
                 Value::Array(node.peers.iter().map(peer).collect())
             }

@@ -152,7 +152,7 @@ impl World {
         };
         let hosts = (0..plan.hosts).map(host).collect();
         let mut network = Network::new(deployment, plan.hosts, StdRng::from_rng(&mut random));
-        network.moves_by_name = plan.seed.is_multiple_of(4);
+        network.moves_by_name = plan.seed.is_multiple_of(4) && !plan.is_behind_proxy;
         // In some runs one server may not use Functions, or is of another release.
         let release = [Some(0), Some(0), Some(0), Some(1), None][plan.seed as usize % 5];
         network.releases[plan.hosts - 1] = release.or(plan.is_behind_proxy.then_some(1));
@@ -220,7 +220,7 @@ impl World {
 
     pub fn start_server(&self, host: usize) {
         let (socket, random) = (
-            Socket { network: self.network.clone(), host },
+            Socket { network: self.network.clone(), host, pinned: None },
             StdRng::from_rng(&mut *self.random.borrow_mut()),
         );
         self.hosts.borrow_mut()[host].start(

@@ -33,7 +33,7 @@ type lock struct {
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 7 {
-		log.Fatal("expected plain|pipelined REDIS_PORT CALLERS own|one WARMUP_SECONDS SECONDS")
+		log.Fatal("expected plain|pipelined REDIS_PORT CALLERS own|one|new WARMUP_SECONDS SECONDS")
 	}
 	callers := must(strconv.Atoi(os.Args[3]))
 	shareOne := os.Args[4] == "one"
@@ -60,7 +60,7 @@ func main() {
 			current = &lock{name: prefix + strconv.Itoa(i)}
 		}
 		target := current
-		running.Go(func() { samples[i] = cycle(service, target, start, start.Add(length)) })
+		running.Go(func() { samples[i] = cycle(service, target, os.Args[4] == "new", start, start.Add(length)) })
 	}
 	// The callers retry without limit, so a Redis that dies must not hang the run.
 	time.AfterFunc(warmup+length+time.Minute, func() { log.Fatal("the callers did not finish") })
@@ -69,11 +69,15 @@ func main() {
 }
 
 // cycle takes turns until end, and returns the time to acquire of each one that ended after start.
-func cycle(service *redsync.Redsync, target *lock, start, end time.Time) []time.Duration {
-	// Wait as long as it takes, like the other systems, at redsync's own pace of polling.
-	mutex := service.NewMutex(target.name, redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt))
+func cycle(service *redsync.Redsync, target *lock, newNames bool, start, end time.Time) []time.Duration {
 	var samples []time.Duration
-	for {
+	for turn := 0; ; turn++ {
+		name := target.name
+		if newNames {
+			name += ":" + strconv.Itoa(turn)
+		}
+		// Wait as long as it takes, like the other systems, at redsync's own pace of polling.
+		mutex := service.NewMutex(name, redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt))
 		asked := time.Now()
 		if err := mutex.Lock(); err != nil {
 			log.Fatal(err)

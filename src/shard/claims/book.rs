@@ -86,6 +86,9 @@ impl Book {
         let prefix = text[..text.floor_char_boundary(NAME_BYTES)].to_owned();
         let names = Names { prefix, shortest: text.len(), longest: text.len() };
         let shard = names.only().map(|_| shard);
+        // Each claim that is replaced stays linked to its successor, so the steps must not be small.
+        let replaced = self.entries.iter().filter(|entry| entry.names == names && entry.length < length);
+        let length = replaced.map(|entry| entry.length * 5 / 4).fold(length, Duration::max);
         let pin = self.add(names, length, shard, length / 2, now);
         if self.entries.len() > MANY {
             let claims: Vec<_> = self.entries.iter().map(|entry| (&entry.names, entry.length)).collect();
@@ -188,6 +191,14 @@ mod tests {
             (name.collect::<String>(), random.random_range(11..100_000))
         });
         assert!(claims_after(wanted).len() <= MOST);
+    }
+
+    #[test]
+    fn rising_ttls_make_a_short_chain_of_claims() {
+        let (mut book, now, name) = (Book::new(10 * SECOND), Instant::now(), Name::new("job").unwrap());
+        let first = book.want(&name, 300 * SECOND, 0, now);
+        (301..10_000).for_each(|seconds| drop(book.want(&name, seconds * SECOND, 0, now)));
+        assert!(std::iter::successors(Some(&first), |pin| pin.successor.get()).count() < 20);
     }
 
     #[test]

@@ -32,6 +32,7 @@ scenes! {
     Endpoint with 2: an_offer_is_rolled_back,
     Endpoint with 2: one_resolver_is_behind,
     Endpoint with 2: one_resolver_is_behind_and_nobody_can_mark,
+    Endpoint with 2: a_newcomers_resolver_is_behind,
     Endpoint with 2: the_work_goes_on_after_its_deadline,
 }
 
@@ -273,7 +274,7 @@ async fn one_resolver_is_behind(stage: Stage) -> Option<()> {
     stage.must_believe(&held)
 }
 
-/// The server that sees the move has lost its connection to the old primary.
+/// The server that sees the move cannot reach the old primary, and the new one loses its data again.
 async fn one_resolver_is_behind_and_nobody_can_mark(stage: Stage) -> Option<()> {
     let held = [stage.take(0, "here", GRACE).await?, stage.take(1, "there", GRACE).await?];
     stage.keep_renewing(0, &held[0]);
@@ -285,11 +286,44 @@ async fn one_resolver_is_behind_and_nobody_can_mark(stage: Stage) -> Option<()> 
         network.deployment.promote(1 - old);
     });
     stage.heal(1);
+    stage.link(1, |link| link.follows_only_names = true);
     stage.send_rival(1, "here", 60 * SECOND);
     stage.send_rival(0, "there", 60 * SECOND);
-    stage.sleep(30 * SECOND).await;
+    stage.sleep(2 * SECOND).await;
+    stage.flush();
+    stage.sleep(28 * SECOND).await;
     stage.world.change(|network| network.cached[0] = None);
-    stage.take_within(1, "other", exclusive("other", GRACE), FULL_PAUSE + 2 * SECOND).await.map(drop)
+    stage.take_within(1, "other", exclusive("other", GRACE), FULL_PAUSE + 4 * SECOND).await.map(drop)
+}
+
+/// First the only server has lost its connection to the old primary. Then no server runs at the move.
+async fn a_newcomers_resolver_is_behind(stage: Stage) -> Option<()> {
+    for (lock, is_deserted) in [("first", false), ("second", true)] {
+        stage.faults.stop(1).await;
+        if is_deserted {
+            stage.faults.stop(0).await;
+        }
+        stage.sleep(5 * SECOND).await;
+        stage.replicate();
+        let old = stage.primary();
+        stage.world.change(|network| {
+            network.cached[1] = Some(old);
+            network.deployment.promote(1 - old);
+        });
+        stage.heal(0);
+        stage.sleep(10 * SECOND).await;
+        stage.heal(1);
+        stage.send_rival(1, lock, 20 * SECOND);
+        stage.sleep(6 * SECOND).await;
+        stage.send_rival(0, lock, 14 * SECOND);
+        stage.sleep(14 * SECOND).await;
+        stage.world.change(|network| {
+            network.cached[1] = None;
+            network.deployment.gossip(old, 1 - old);
+        });
+        stage.take_within(1, "free", exclusive("free", SECOND), 2 * FULL_PAUSE).await?;
+    }
+    Some(())
 }
 
 /// Redis is frozen for longer than the ttl, and loses nothing.

@@ -16,12 +16,14 @@ scenes! {
     Endpoint with 3: a_sponsor_brings_its_newcomer,
     Endpoint with 3: a_newcomer_does_not_wait_for_the_dead,
     Endpoint with 2: a_snapshot_lists_a_server_that_has_left,
+    Endpoint with 2: a_snapshot_lists_a_server_as_missing_that_has_returned,
     Endpoint with 1: a_job_brings_its_own_server,
     Endpoint with 2: a_long_lease_dies_with_its_server_and_the_data,
     Endpoint with 2: a_witness_is_away_while_a_claim_is_made,
     Sentinel with 2: a_job_runs_in_the_second_of_a_failover,
     Endpoint with 2: a_lease_outlives_its_server,
     Endpoint with 2: the_data_goes_before_a_lease_is_adopted,
+    Endpoint with 2: an_adopter_dies_before_its_disk_has_the_lease,
     Endpoint with 1: the_only_server_restarts_and_the_data_goes,
     Sentinel with 2: a_server_comes_by_another_kind_of_url,
 }
@@ -102,6 +104,22 @@ async fn a_snapshot_lists_a_server_that_has_left(stage: Stage) -> Option<()> {
     stage.take_within(0, "job", exclusive("job", HOUR), 2 * SECOND).await.map(drop)
 }
 
+async fn a_snapshot_lists_a_server_as_missing_that_has_returned(stage: Stage) -> Option<()> {
+    stage.take(1, "long", HOUR).await?;
+    stage.strike(1, Isolate);
+    stage.flush();
+    stage.take_within(0, "free", exclusive("free", SECOND), FULL_PAUSE + 2 * SECOND).await?;
+    let snapshot = stage.snapshot();
+    stage.heal(1);
+    stage.sleep(2 * SECOND).await;
+    stage.faults.stop(0).await;
+    stage.sleep(6 * SECOND).await;
+    stage.take(1, "job", GRACE).await?;
+    stage.restart_from(snapshot, 0).await;
+    stage.rival(1, "job", 3 * SECOND).await;
+    Some(())
+}
+
 /// Nobody is running between two runs, and the min_hold of the first ends meanwhile.
 async fn a_job_brings_its_own_server(stage: Stage) -> Option<()> {
     for _ in 0..3 {
@@ -176,6 +194,21 @@ async fn the_data_goes_before_a_lease_is_adopted(stage: Stage) -> Option<()> {
     stage.flush();
     stage.rival(0, "job", 2 * FULL_PAUSE).await;
     stage.take(0, "free", GRACE).await.map(drop)
+}
+
+async fn an_adopter_dies_before_its_disk_has_the_lease(stage: Stage) -> Option<()> {
+    stage.take(1, "job", HOUR).await?;
+    stage.kill(1);
+    stage.sleep(GRACE).await;
+    stage.world.hosts.borrow()[0].disk.lock().delay = Duration::from_secs(20);
+    stage.sleep(GRACE).await;
+    stage.strike(0, Crash);
+    stage.world.hosts.borrow()[0].disk.lock().delay = Duration::ZERO;
+    stage.heal(0);
+    stage.sleep(3 * FULL_PAUSE).await;
+    stage.flush();
+    stage.rival(0, "job", 2 * FULL_PAUSE).await;
+    Some(())
 }
 
 /// The disk is slow, and the server is killed just after the grant.

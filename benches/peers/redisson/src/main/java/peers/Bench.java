@@ -7,6 +7,7 @@ import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Supplier;
 import java.util.stream.LongStream;
 import org.redisson.Redisson;
 import org.redisson.api.RLock;
@@ -19,7 +20,7 @@ public final class Bench {
 
   private Bench() {}
 
-  /** Takes plain|fair REDIS_PORT CALLERS own|one WARMUP_SECONDS SECONDS. */
+  /** Takes plain|fair REDIS_PORT CALLERS own|one|new WARMUP_SECONDS SECONDS. */
   public static void main(String[] args) {
     // Redisson's threads would keep the process alive after a failure.
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
@@ -39,8 +40,10 @@ public final class Bench {
     Target target = null;
     for (int id = 0; id < count; id++) {
       if (target == null || !shareOne) {
-        RLock lock = fair ? client.getFairLock(prefix + id) : client.getLock(prefix + id);
-        target = new Target(lock, new AtomicBoolean());
+        String name = prefix + id;
+        RLock same = fair ? client.getFairLock(name) : client.getLock(name);
+        Supplier<RLock> fresh = () -> client.getLock(name + ":" + System.nanoTime());
+        target = new Target(args[3].equals("new") ? fresh : () -> same, new AtomicBoolean());
       }
       callers.add(new Caller(id, target, start, end));
     }
@@ -80,7 +83,7 @@ public final class Bench {
     Runtime.getRuntime().halt(1);
   }
 
-  private record Target(RLock lock, AtomicBoolean held) {}
+  private record Target(Supplier<RLock> lock, AtomicBoolean held) {}
 
   /** Uses the asynchronous API, so that a thousand callers do not cost a thousand threads. */
   private static final class Caller {
@@ -102,18 +105,17 @@ public final class Bench {
 
     void cycle() {
       long asked = System.nanoTime();
-      target
-          .lock()
-          .lockAsync(TTL_SECONDS, TimeUnit.SECONDS, id)
+      RLock lock = target.lock().get();
+      lock.lockAsync(TTL_SECONDS, TimeUnit.SECONDS, id)
           .thenCompose(
               granted -> {
                 if (target.held().getAndSet(true)) {
-                  throw new IllegalStateException("two callers hold " + target.lock().getName());
+                  throw new IllegalStateException("two callers hold " + lock.getName());
                 }
                 long took = System.nanoTime() - asked;
                 target.held().set(false);
                 // Fails if the lock was lost before its release.
-                return target.lock().unlockAsync(id).thenRun(() -> next(took));
+                return lock.unlockAsync(id).thenRun(() -> next(took));
               })
           .exceptionally(
               error -> {
