@@ -42,6 +42,9 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(90);
 /// Less the time since the last renewal, and up to 3 s to stop the command, this outlasts an outage of 45 s.
 const DEFAULT_TTL: Duration = Duration::from_secs(60);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+const FIRST_RENEWAL_PATIENCE: Duration = Duration::from_millis(500);
+/// With the default grace. The time to stop the command must fit into it, beside a renewal.
+const CONFIRMED_IN_A_BLACKOUT: Duration = Duration::from_secs(10);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 const EXAMPLES: &str = "\
 Examples:
@@ -195,11 +198,12 @@ impl Run {
         outer: &[Outer],
         signals: &mut mpsc::Receiver<Signal>,
     ) -> Result<(ExitCode, Option<Ending>)> {
+        // So that the whole ttl stands between the command and an outage from its first moment.
+        let _ = timeout(FIRST_RENEWAL_PATIENCE, guard.renew()).await;
         let mut deadline = guard.deadline().ok_or(Error::Lost)?;
-        // Not the ttl: at first, and in a blackout, a lease is confirmed for no more than the grace.
-        let confirmed = deadline - Instant::now();
-        let notice = (confirmed / 5).min(Duration::from_secs(5));
-        let margin = (confirmed / 10).min(Duration::from_secs(1));
+        let confirmed = (deadline - Instant::now()).min(CONFIRMED_IN_A_BLACKOUT);
+        let notice = confirmed / 5;
+        let margin = confirmed / 10;
         let token = guard.token().to_string();
         let mut supervisor = Supervisor::start(&self.command, notice, |process| {
             process.env("LOCKSIDE_FENCING_TOKEN", token).envs([Outer::variable(outer)]);

@@ -46,6 +46,14 @@ impl Guard {
         self.deadline().is_some()
     }
 
+    /// Renews the lease now. At first it is confirmed for no more than the server's grace, and this asks
+    /// for its whole ttl. Cancel-safe.
+    pub async fn renew(&self) -> Result<(), Error> {
+        let deadline = self.client.extend(self.lease_id(), None).await?;
+        self.belief.renew(deadline.into());
+        if self.is_held() { Ok(()) } else { Err(Error::Lost) }
+    }
+
     /// Waits until the deadline is no longer `known`, and returns the new one. Cancel-safe.
     pub async fn deadline_after(&self, known: Instant) -> Option<Instant> {
         loop {
@@ -98,8 +106,8 @@ impl Guard {
                 "a lease with release_on_exit cannot be handed to another process".into(),
             ));
         }
-        self.client.extend(self.lease_id(), None).await?;
-        if self.is_held() { Ok(self.leave()) } else { Err(Error::Lost) }
+        self.renew().await?;
+        Ok(self.leave())
     }
 
     /// Stops renewing without releasing, and returns the lease's id.

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 
 use tokio::{
     process::Command,
-    sync::{OnceCell, watch},
+    sync::watch,
     task::spawn_blocking,
     time::{sleep, timeout},
 };
@@ -32,7 +32,7 @@ pub struct PasswordCommand {
     script: String,
     /// The last token, or why there has never been one.
     latest: watch::Sender<Option<Result<String, String>>>,
-    runner: OnceCell<AbortOnDropHandle<()>>,
+    runner: std::sync::OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl Password {
@@ -40,7 +40,7 @@ impl Password {
         Self::Command(Arc::new(PasswordCommand {
             script,
             latest: watch::Sender::new(None),
-            runner: OnceCell::new(),
+            runner: std::sync::OnceLock::new(),
         }))
     }
 
@@ -65,10 +65,9 @@ impl Password {
 
 impl PasswordCommand {
     async fn token(&self) -> io::Result<String> {
-        let start = async || {
-            AbortOnDropHandle::new(tokio::spawn(keep_running(self.script.clone(), self.latest.clone())))
-        };
-        self.runner.get_or_init(start).await;
+        let start =
+            || AbortOnDropHandle::new(tokio::spawn(keep_running(self.script.clone(), self.latest.clone())));
+        self.runner.get_or_init(start);
         let mut latest = self.latest.subscribe();
         let outcome = latest.wait_for(Option::is_some).await.map_err(io::Error::other)?.clone();
         outcome.unwrap_or_else(|| Err(String::new())).map_err(io::Error::other)

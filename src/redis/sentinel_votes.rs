@@ -121,7 +121,7 @@ impl Electorate {
         let mut size = self.size().min(self.counted()).max(self.alive());
         // A majority of four shares a voter with any majority of three of them. So one that was added can
         // take the place of one that has gone, although the others never forget that one.
-        if size % 2 == 0 && self.alive() < size {
+        if size.is_multiple_of(2) && self.alive() < size {
             size -= 1;
         }
         self.remembered = Some(size);

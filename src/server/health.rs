@@ -8,8 +8,11 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use hyper::server::conn::http1;
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
 use prometheus_client::encoding::text::encode;
 use tokio::{net::TcpListener, sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -79,8 +82,9 @@ pub async fn serve_http(listener: TcpListener, locks: Arc<Locks>) {
             sleep(ACCEPT_RETRY).await;
             continue;
         };
-        let connection = http1::Builder::new()
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        let connection = auto::Builder::new(TokioExecutor::new())
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()))
+            .into_owned();
         connections.retain(|connection| !connection.is_finished());
         connections.truncate(HTTP_CONNECTIONS - 1);
         connections.push_front(AbortOnDropHandle::new(tokio::spawn(connection)));

@@ -28,6 +28,7 @@ struct Shards {
     /// The causes that this outage has had a line for.
     logged: Vec<Option<(Discriminant<Trouble>, &'static str)>>,
     last_complaint: Option<String>,
+    has_logged_blackout: bool,
     /// The latest servers that have had a line for being missing.
     missing: VecDeque<u64>,
 }
@@ -148,7 +149,6 @@ impl Board {
 
     pub fn set(&self, shard: usize, condition: Condition) {
         let mut shards = self.shards.lock();
-        let had_blackout = shards.count(Condition::Blackout) > 0;
         shards.conditions[shard] = condition;
         shards.have_opened[shard] |= condition == Condition::Open;
         let all = shards.conditions.len();
@@ -159,12 +159,13 @@ impl Board {
         for (state, count) in [("open", open), ("paused", paused), ("blackout", blackout), ("down", down)] {
             self.metrics.shards.get_or_create(&[("state", state)]).set(count as i64);
         }
-        if blackout > 0 && !had_blackout {
+        if blackout > 0 && !std::mem::replace(&mut shards.has_logged_blackout, true) {
             warn!(
                 "a blackout: a majority cannot hear the primary, so nobody can be given a lock. Holders keep their \
                  leases for up to two minutes, and other calls get REDIS_DOWN"
             );
         }
+        shards.has_logged_blackout &= down + blackout > 0;
         if down + blackout == 0 && shards.last_complaint.take().is_some() {
             shards.logged.clear();
             info!("Redis is reachable");

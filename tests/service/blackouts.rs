@@ -22,7 +22,8 @@ async fn a_holder_rides_out_the_election(kind: Kind) {
     let primary = deployment.owner(slot).await.unwrap_or(0);
     deployment.nodes[primary].kill();
     server.logs("a blackout").await;
-    assert!(server.is_ready().await && server.status().await.blackout_shards > 0);
+    eventually("it shows", async || server.is_ready().await && server.status().await.blackout_shards > 0)
+        .await;
     server.has_waiters("leader", 1).await;
     assert!(holder.is_held() && !rival.is_finished());
     assert!(server.metric("blackout_renewals_total").await > 0.0);

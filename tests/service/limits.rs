@@ -226,8 +226,9 @@ async fn near_its_memory_budget_it_refuses_new_work_renews_and_gives_memory_back
     let ((requests, mut responses), held, mut leases) =
         (server.pipeline().await, server.take(request("held")).await, Vec::new());
     let refusal = loop {
-        send_all(&requests, (0..500).map(|i| largest(&format!("{}-{i}", leases.len()))));
-        let replies = replies(&mut responses, 500).await;
+        // A larger message would be refused whole, before it is decoded.
+        send_all(&requests, (0..50).map(|i| largest(&format!("{}-{i}", leases.len()))));
+        let replies = replies(&mut responses, 50).await;
         leases.extend(replies.iter().filter_map(|reply| match &reply.result {
             Some(pipeline_reply::Result::Acquire(granted)) => granted.lease.clone(),
             _ => None,

@@ -85,6 +85,7 @@ async fn slow_waits_and_long_holds_are_logged_sparingly_and_counted_by_prefix() 
     wait().await.unwrap_err();
     server.release(&lease).await;
     for kind in ["a slow wait", "a long hold"] {
+        server.logs(kind).await;
         assert!(
             server
                 .log()
@@ -125,7 +126,7 @@ async fn a_damaged_queue_fails_one_call_and_is_mended() {
     let waiter = server.queue(request("x")).await;
     let mut connection = redis::Client::open(redis.url()).unwrap().get_connection().unwrap();
     let damage = "for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do \
-                  if field:sub(1, 1) == 'W' then redis.call('HDEL', KEYS[1], field) end end";
+                  if field:sub(1, 1) == 'Q' then redis.call('HDEL', KEYS[1], field) end end";
     redis::cmd("EVAL").arg(damage).arg(1).arg("lockside:{default:0}").exec(&mut connection).unwrap();
 
     // The waiter's own next question may come first, and fail in this call's place.

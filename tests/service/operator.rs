@@ -88,11 +88,6 @@ async fn revoke_tells_the_holder_and_only_force_frees_the_lock() {
     assert!(b.revoke(&lease, true).await);
     granted(waiter).await;
     assert!(!b.revoke(&lease, true).await);
-    assert_eq!(
-        b.log()
-            .lines()
-            .filter(|line| line.contains("audit") && line.contains(&lease.fencing_token.to_string()))
-            .count(),
-        3
-    );
+    let is_audit = |line: &&str| line.contains("audit") && line.contains(&lease.fencing_token.to_string());
+    eventually("each has a line", async || b.log().lines().filter(is_audit).count() == 3).await;
 }

@@ -87,7 +87,8 @@ async fn a_missing_servers_claim_keeps_out_every_caller_until_it_is_forgotten() 
     assert_eq!(b.cli(&["forget", "123"]).exit_code().await, 1);
     assert_eq!(b.cli(&["forget", &missing]).exit_code().await, 0);
     granted(waiter).await;
-    assert!(b.log().lines().any(|line| line.contains("audit") && line.contains(&missing)));
+    let is_audit = |line: &str| line.contains("audit") && line.contains(&missing);
+    eventually("it is logged", async || b.log().lines().any(is_audit)).await;
     redis.run("FLUSHALL").await;
     b.recovers().await;
 }
@@ -157,7 +158,8 @@ async fn a_damaged_or_copied_state_file_does_not_speak_for_its_server() {
         a.start();
         a.ready().await;
         assert_eq!(a.log().contains(&format!("{} is damaged", file.display())), !is_copied);
-        assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&b, request("x")).await)), "RECOVERING");
+        outcome_after_the_pause(&b, request("x")).await;
+        assert_ne!(missing_server(&b).await, a.status().await.server_id);
     }
 }
 
@@ -180,7 +182,7 @@ async fn a_step_of_redis_clock_ends_no_lease_and_prolongs_none() {
     let lease = a.take(request("x")).await;
     redis.set_clock_offset(3600.0);
     assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
-    assert!(a.log().contains("stepped forward") || b.log().contains("stepped forward"));
+    eventually("it is logged", async || (a.log() + &b.log()).contains("stepped forward")).await;
 
     let dead = a.take(lasting("dead", 1000)).await;
     redis.set_clock_offset(-3600.0);
@@ -255,6 +257,10 @@ async fn a_server_that_joins_an_epoch_after_a_step_ends_no_lease() {
     a.freeze();
     redis.set_clock_offset(3600.0);
     b.thaw();
+    // The step has cost it its standing, so it needs the other as its sponsor.
+    b.logs("Grants pause").await;
+    b.acquire(AcquireRequest { wait: span(1500), ..request("x") }).await.unwrap_err();
+    a.thaw();
     b.take(request("other")).await;
     assert_eq!(reason(&b.acquire(AcquireRequest { wait: span(500), ..request("x") }).await), "LOCK_HELD");
 }

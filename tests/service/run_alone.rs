@@ -48,3 +48,13 @@ async fn a_wrong_password_is_named_and_runs_nothing() {
     assert_ne!(job.exit_code().await, 0);
     assert!(job.output().is_empty() && job.log().contains("refused the login"), "{}", job.log());
 }
+
+#[tokio::test]
+async fn a_job_outlasts_an_outage_beyond_the_grace_that_begins_as_it_starts() {
+    let mut redis = Redis::start(&[]).await;
+    let freeze = format!("kill -STOP {}; sleep 5; kill -CONT {0}", redis.pid());
+    let mut job = run(&redis, &[], &freeze);
+    let status = job.exit_code().await;
+    redis.thaw();
+    assert_eq!(status, 0, "{}", job.log());
+}

@@ -135,6 +135,7 @@ async fn refused_writes_are_one_line_with_the_remedy() {
     for _ in 0..10 {
         assert_eq!(reason(&server.acquire(request("x")).await), "REDIS_DOWN");
     }
+    server.logs("NOREPLICAS").await;
     let log = server.log();
     assert!(
         log.matches("NOREPLICAS").count() == 1

@@ -41,7 +41,7 @@ async fn withdraw_takes_back_a_grant_with_its_min_hold_and_no_other() {
             WithdrawRequest { name: "x".into(), retry_secret: retry_secret.into(), ..Default::default() };
         reason(&b.stub().withdraw(request).await)
     };
-    assert_eq!(withdraw("").await, "INVALID_ARGUMENT");
+    assert_eq!(withdraw("").await, "BAD_REQUEST");
     assert_eq!(withdraw("another-0123456789abcdef").await, "OK");
     assert_eq!(reason(&b.acquire(request("x")).await), "LOCK_HELD");
     assert_eq!(withdraw(&job.retry_secret).await, "OK");

@@ -1,6 +1,10 @@
 //! Sentinel, Cluster, and an address behind which the primary changes.
 
-use lockside::{model::Name, redis::keys};
+use lockside::{
+    model::Name,
+    redis::keys,
+    script::{Meta, ShardTime, unpack},
+};
 
 use crate::{operator::list_all, prelude::*};
 
@@ -11,22 +15,35 @@ async fn refuses_grants(server: &Server) {
     eventually("grants are refused", is_refused).await;
 }
 
+async fn is_marked(redis: &Redis) {
+    let meta = async || {
+        unpack::<Meta>(&redis.query::<Vec<u8>>("HGET lockside:{default:0} meta").await.unwrap()).unwrap()
+    };
+    eventually("it is marked as left", async || meta().await.left_until != ShardTime::NONE).await;
+}
+
 fn slot_of(name: &str) -> u16 {
     keys::slot_of(keys::shard_of(&Name::new(name).unwrap(), keys::CLUSTER_SHARDS))
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn an_endpoint_that_moves_is_followed_there_and_back() {
+async fn an_endpoint_that_moves_is_followed_there_and_back_once_the_mark_has_ended() {
     let deployment = Deployment::start(Kind::Endpoint).await;
     let [(server, _)] = deployment.servers().await;
-    deployment.nodes[1].redis.run("REPLICAOF NO ONE").await;
-    for (node, cause) in [(1, "history"), (0, "rollback")] {
-        let lease = server.take(request(cause)).await;
-        deployment.endpoint.point_at(deployment.nodes[node].redis.port);
-        let series = format!("pauses_total{{cause=\"{cause}\"}}");
-        eventually("the move is noticed", async || server.metric(&series).await > 0.0).await;
-        server.recovers().await;
-        assert_eq!(server.inspect(cause).await.holders[0].fencing_token, lease.fencing_token);
+    let (old, new) = (&deployment.nodes[0].redis, &deployment.nodes[1].redis);
+    new.run("REPLICAOF NO ONE").await;
+    let first = server.take(request("first")).await;
+    deployment.endpoint.point_at(new.port);
+    is_marked(old).await;
+    let second = server.take(request("second")).await;
+
+    deployment.endpoint.point_at(old.port);
+    server.logs("shut out for a minute").await;
+    old.set_clock_offset(61.0);
+    server.recovers().await;
+    for lease in [first, second] {
+        assert_eq!(server.inspect(&lease.name).await.holders[0].fencing_token, lease.fencing_token);
     }
 }
 
@@ -130,6 +147,8 @@ async fn a_new_server_pauses_on_a_primary_that_the_endpoint_had_left() {
     let (host, gate) = (network.host(), network.gate(network.host(), old.port).await);
     let mut server = Server::start(&gate.url(host), &[]).await;
     gate.point_at(new.port);
+    // Without its connections, the server cannot mark it.
+    network.cut(host);
     server.metric_reaches("pauses_total{cause=\"empty\"}", 2).await;
     // The silence is what the new server goes by.
     tokio::time::sleep(GRACE + ms(1100)).await;

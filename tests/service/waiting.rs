@@ -78,9 +78,8 @@ async fn a_server_that_was_frozen_queues_its_waiters_again() {
     a.thaw();
     b.has_waiters("x", 2).await;
     b.release(&lease).await;
-    for waiter in waiters {
-        b.release(&granted(waiter).await).await;
-    }
+    // They have lost their places, and so their order.
+    futures_util::future::join_all(waiters.map(async |waiter| b.release(&granted(waiter).await).await)).await;
 }
 
 #[tokio::test]

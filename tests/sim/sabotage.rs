@@ -60,7 +60,7 @@ const IN_LUA: &[Sabotage] = &[
     Sabotage("claim: a gone server's counts after a loss", "roster/epoch", "if call.meta.has_lost_data then member.state", "if false then member.state"),
     Sabotage("adoption: the leases are taken over", "ops/adopt", "if not (confirmer and confirmer.state == State.LIVE)", "if false"),
     Sabotage("mark: it shuts the old primary", "roster/history", "call.now + MARK_LASTS", "0"),
-    Sabotage("mark: without one, the pause is longer", "roster/epoch", "meta.contact + RESOLVER_LAG", "meta.contact"),
+    Sabotage("mark: without one, the pause is longer", "roster/epoch", "RESOLVER_LAG = 30000000", "RESOLVER_LAG = 0"),
     Sabotage("mark: with nobody to make one, the pause is longer", "roster/epoch", "if Roster.is_deserted(call)", "if false"),
     Sabotage("mark: without one, nothing is renewed", "ops/extend", "if not Gate.may_renew(call)", "if false"),
     Sabotage("one-authority: another kind of URL is refused", "roster/history", "if is_taken_by_others(call)", "if false"),

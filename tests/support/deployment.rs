@@ -192,7 +192,8 @@ impl Deployment {
                     .is_ok_and(|nodes| nodes.matches("slave").count() == replicas)
             };
             eventually("the Cluster is whole", async || {
-                knows_all().await && redis.says("CLUSTER INFO", "cluster_state:ok").await
+                knows_all().await
+                    && redis.says("CLUSTER INFO", "cluster_state:ok\r\ncluster_slots_assigned:16384").await
             })
             .await;
         }

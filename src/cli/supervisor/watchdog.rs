@@ -169,7 +169,7 @@ impl Watchdog {
             let now = clock()?;
             let term_at = self.kill_at.saturating_sub(self.notice);
             if !self.is_ending && now >= term_at {
-                self.lose(now, "the lock could not be renewed in time");
+                self.lose(now, "the lock could not be renewed in time, or has reached its --max-hold");
             }
             if now >= self.kill_at {
                 self.signal_all(Signal::SIGKILL);

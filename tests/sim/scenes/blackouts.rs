@@ -178,12 +178,12 @@ async fn a_blackout_begins_while_a_silence_is_counted(stage: Stage) -> Option<()
     let held = stage.contested("leader").await?;
     stage.renew(0, &held).await?;
     stage.strike(0, KeptFromData);
-    stage.sleep(6500 * MS).await;
+    stage.sleep(5 * SECOND).await;
     stage.deafen_voters(true);
     stage.sleep(2 * GRACE).await;
     stage.renew(0, &held).await?;
     stage.deafen_voters(false);
-    stage.sleep(8500 * MS).await;
+    stage.sleep(9 * SECOND).await;
     stage.flush();
     stage.take_within(1, "other", exclusive("other", GRACE), 2 * FULL_PAUSE).await.map(drop)
 }
