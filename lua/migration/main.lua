@@ -32,7 +32,9 @@ local function begin(call, stored)
   Format3.read_meta(call, stored)
   Clock.read(call)
   Format3.read_roster(call)
-  Epoch.begin(call, history, call.meta.history == history and Cause.UPGRADE or Cause.HISTORY)
+  local cause = call.meta.history == history and Cause.UPGRADE or Cause.HISTORY
+  if call.sender.authority == Authority.NUMBERED then history = call.sender.replid end
+  Epoch.begin(call, history, cause)
   call.meta.stage = Stage.MIGRATING
 end
 

@@ -16,7 +16,8 @@ function Servers.enter(call, id, state, grace, reach, stopped_at, about)
   member.grace = grace
   member.stopped_at = stopped_at
   member.about = about
-  if reach > grace then
+  -- The new servers' pauses may be shorter than the old one's grace.
+  if reach > math.min(grace, call.sender.grace) then
     member.claims = Claim.pack({ prefix = '', shortest = 0, longest = Limit.NAME_BYTES, length = reach, extra = '' })
   end
   Roster.move(call, member, state)

@@ -40,6 +40,13 @@ function Epoch.note_mark(call)
   meta.url_move = Move.MARKED
 end
 
+local function may_have_moved(call, history)
+  local meta, sender = call.meta, call.sender
+  -- [number] A vendor's proxies need not move together.
+  if sender.authority == Authority.NUMBERED then return meta.epoch > 0 and meta.history ~= history end
+  return meta.address ~= '' and sender.address ~= '' and meta.address ~= sender.address
+end
+
 local function begin_after_move(call)
   local meta = call.meta
   meta.url_move = meta.url_move == Move.NONE and Move.UNMARKED or Move.TWICE
@@ -70,7 +77,7 @@ end
 function Epoch.begin(call, history, cause)
   local meta, sender = call.meta, call.sender
   local is_loss = cause ~= Cause.SILENCE and cause ~= Cause.UPGRADE
-  local has_moved = meta.address ~= '' and sender.address ~= '' and meta.address ~= sender.address
+  local has_moved = may_have_moved(call, history)
   local shift = 0
   if is_loss then
     -- This may be another machine's clock. Shard time goes on from the latest that anyone knows.
@@ -86,6 +93,7 @@ function Epoch.begin(call, history, cause)
   meta.version = Limit.FORMAT_VERSION
   -- [mark] A move that is still being waited out outlasts a further loss.
   if meta.stage == Stage.OPEN or meta.url_move == Move.MARKED then meta.url_move = Move.NONE end
+  if meta.url_move == Move.UNMARKED and meta.history ~= history then meta.url_move = Move.TWICE end
   meta.stage = Stage.PAUSED
   meta.cause = cause
   meta.history = history

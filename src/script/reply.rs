@@ -66,6 +66,10 @@ impl Report {
 }
 
 impl Meta {
+    pub fn is_waiting_out_a_move(&self) -> bool {
+        !self.is_open() && matches!(self.url_move, super::Move::Unmarked | super::Move::Twice)
+    }
+
     pub fn is_open(&self) -> bool {
         self.stage == Stage::Open
     }

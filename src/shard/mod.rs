@@ -91,7 +91,7 @@ pub struct Shard {
     primary: Option<Primary>,
     /// The epoch in which this server has marked the primary that its URL has left.
     marked_in: u64,
-    /// Its URL's name has moved, and it has neither marked the old primary nor seen the new one open.
+    /// [mark] The shard was waiting out a move when last seen. It would forget that with its data.
     is_moving: bool,
     /// The last poll has proven a blackout that this server rides out.
     is_riding_out: bool,
@@ -254,13 +254,14 @@ impl Shard {
         self.primary.as_ref().is_some_and(|primary| primary.number == primary_number)
     }
 
+    /// [number] A vendor's proxies need not move together, so each new number may be a move.
     fn comes_from_another_address(&self, primary: &Primary) -> bool {
-        self.primary.as_ref().is_some_and(|last| last.address != primary.address)
+        let is_numbered = self.config.authority == AuthorityKind::Numbered;
+        self.primary.as_ref().is_some_and(|last| last.address != primary.address || is_numbered && last.replid != primary.replid)
     }
 
     pub fn has_marked(&mut self, now: Instant) {
         self.marked_in = self.membership.epoch();
-        self.is_moving = false;
         self.probing.hurry(now);
     }
 

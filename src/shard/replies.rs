@@ -104,6 +104,7 @@ impl Shard {
         if self.has_left() {
             return;
         }
+        self.is_moving |= report.meta.is_waiting_out_a_move();
         self.membership.enter_epoch(report, now);
         self.announcer.enter_epoch();
         self.duties.start_over();
@@ -142,8 +143,7 @@ impl Shard {
             self.membership.has_written_back();
             self.membership.has_reported();
         }
-        self.is_moving |= self.comes_from_another_address(&departure.primary);
-        self.is_moving &= !self.membership.meta().is_open();
+        self.is_moving = self.membership.meta().is_waiting_out_a_move();
         if !self.has_arrived_at(departure.primary.number) {
             self.effects.wants_poll = self.primary.is_some();
             self.primary = Some(departure.primary.clone());

@@ -98,8 +98,8 @@ async fn a_functions_number_shows_a_failover_that_a_proxy_hides() {
     proxy.target.store(replica.port, Relaxed);
 
     rival.logs("restarted, failed over").await;
-    rival.recovers().await;
-    assert_eq!(reason(&rival.acquire(lasting("x", 1000)).await), "RECOVERING");
+    let refusal = rival.acquire(AcquireRequest { wait: span(6000), ..lasting("x", 1000) }).await;
+    assert_eq!(reason(&refusal), "RECOVERING");
 }
 
 #[tokio::test]

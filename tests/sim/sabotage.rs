@@ -89,6 +89,7 @@ const IN_RUST: &[Sabotage] = &[
     Sabotage("journal: an adopter waits for it", "shard/duties", "self.written_up_to >= self.adopted_up_to", "true"),
     Sabotage("claim: it must be seen", "shard/claims/announcer", "version <= self.announced", "true"),
     Sabotage("offer: it counts only in its epoch", "shard/notes", "note.epoch == self.membership.epoch()\n", "true"),
+    Sabotage("mark: a server remembers a move", "shard/rounds", "self.is_moving", "false"),
     Sabotage("kept-release: it is kept", "shard/outbox", "self.kept.len() < QUEUED_RENEWALS", "false"),
 ];
 

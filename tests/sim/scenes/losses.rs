@@ -32,6 +32,7 @@ scenes! {
     Endpoint with 2: an_offer_is_rolled_back,
     Endpoint with 2: one_resolver_is_behind,
     Endpoint with 2: one_resolver_is_behind_and_nobody_can_mark,
+    Endpoint with 2: a_newcomer_sees_the_move_and_then_a_loss,
     Endpoint with 2: a_newcomers_resolver_is_behind,
     Endpoint with 2: the_work_goes_on_after_its_deadline,
 }
@@ -72,7 +73,7 @@ async fn a_proxy_hides_a_failover(stage: Stage) -> Option<()> {
     stage.kill(1);
     let old = stage.primary();
     stage.world.change(|network| network.deployment.promote(1 - old));
-    stage.take_within(0, "job", exclusive("job", GRACE), FULL_PAUSE + 2 * SECOND).await.map(drop)
+    stage.take_within(0, "job", exclusive("job", GRACE), FULL_PAUSE + 32 * SECOND).await.map(drop)
 }
 
 async fn the_clock_steps_forward(stage: Stage) -> Option<()> {
@@ -294,6 +295,24 @@ async fn one_resolver_is_behind_and_nobody_can_mark(stage: Stage) -> Option<()> 
     stage.sleep(28 * SECOND).await;
     stage.world.change(|network| network.cached[0] = None);
     stage.take_within(1, "other", exclusive("other", GRACE), FULL_PAUSE + 4 * SECOND).await.map(drop)
+}
+
+async fn a_newcomer_sees_the_move_and_then_a_loss(stage: Stage) -> Option<()> {
+    stage.faults.stop(1).await;
+    stage.sleep(5 * SECOND).await;
+    let held = stage.take(0, "job", GRACE).await?;
+    stage.keep_renewing(0, &held);
+    stage.replicate();
+    let old = stage.primary();
+    stage.world.change(|network| {
+        network.cached[0] = Some(old);
+        network.deployment.promote(1 - old);
+    });
+    stage.heal(1);
+    stage.sleep(3 * SECOND).await;
+    stage.flush();
+    stage.rival(1, "job", 26 * SECOND).await;
+    Some(())
 }
 
 /// First the only server has lost its connection to the old primary. Then no server runs at the move.
