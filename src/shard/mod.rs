@@ -257,7 +257,9 @@ impl Shard {
     /// [number] A vendor's proxies need not move together, so each new number may be a move.
     fn comes_from_another_address(&self, primary: &Primary) -> bool {
         let is_numbered = self.config.authority == AuthorityKind::Numbered;
-        self.primary.as_ref().is_some_and(|last| last.address != primary.address || is_numbered && last.replid != primary.replid)
+        self.primary.as_ref().is_some_and(|last| {
+            last.address != primary.address || is_numbered && last.replid != primary.replid
+        })
     }
 
     pub fn has_marked(&mut self, now: Instant) {
