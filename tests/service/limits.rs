@@ -280,7 +280,8 @@ async fn restless_renewals_leave_room_for_an_acquire() {
     let lease_id = far.take(request("held")).await.id;
     let (requests, mut responses) = far.pipeline().await;
     let renewal = pipeline_call::Request::Extend(ExtendRequest { lease_id, ttl: None });
-    let calls = std::iter::repeat_n(renewal, 999).chain([pipeline_call::Request::Acquire(request("new"))]);
+    let calls =
+        std::iter::repeat_n(renewal, 999).chain([pipeline_call::Request::Acquire(lasting("new", 1000))]);
     network.hold_replies(*host);
     requests
         .send(PipelineRequest {

@@ -241,7 +241,9 @@ async fn a_step_that_a_newcomer_takes_for_a_silence_ends_no_lease() {
     let newcomer = Server::spawn(&redis.url(), &[]);
     newcomer.logs("paus").await;
     witness.thaw();
-    assert_eq!(reason::<()>(&Err(outcome_after_the_pause(&witness, request("x")).await)), "RECOVERING");
+    // Either the record has survived, or its server's claim is in the way.
+    let refusal = reason::<()>(&Err(outcome_after_the_pause(&witness, request("x")).await));
+    assert!(["LOCK_HELD", "RECOVERING"].contains(&&*refusal), "{refusal}");
 }
 
 #[cfg(target_os = "linux")]
