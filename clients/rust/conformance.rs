@@ -146,7 +146,9 @@ impl Driver {
             }
             "release" => self.release(&request["lease"]).await?,
             "detach" => {
-                json!({ "handle": self.take_back(&request["lease"]).await.remove(0).detach().await? })
+                let handle = self.lease(&request["lease"]).detach().await?;
+                self.take_back(&request["lease"]).await;
+                json!({ "handle": handle })
             }
             "adopt" => {
                 self.keep(request, vec![client.adopt(request["handle"].as_str().unwrap_or_default()).await?])

@@ -13,8 +13,8 @@ pub enum Error {
     /// Someone else had the lock for as long as the call waited.
     #[error("{0}")]
     Held(Refusal),
-    /// The lease has ended, was revoked, or could not be renewed in time.
-    #[error("the lease has ended, was revoked, or could not be renewed in time")]
+    /// The lease has ended, was revoked, has reached its max_hold, or could not be renewed in time.
+    #[error("the lease has ended, was revoked, has reached its max_hold, or could not be renewed in time")]
     Lost,
     /// A field or setting is not valid.
     #[error("{0}")]

@@ -1,5 +1,6 @@
 use std::{
     sync::Arc,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -17,7 +18,7 @@ pub struct Guard {
     pub(super) client: Client,
     pub(super) belief: Arc<Belief>,
     pub(super) releases_on_exit: bool,
-    pub(super) release_on_drop: bool,
+    pub(super) release_on_drop: AtomicBool,
 }
 
 impl Guard {
@@ -88,19 +89,19 @@ impl Guard {
         self.end(true).await
     }
 
-    async fn end(mut self, waive_min_hold: bool) -> Result<(), Error> {
+    async fn end(self, waive_min_hold: bool) -> Result<(), Error> {
         // The server may be why the lease was lost, so then its release is left to the background.
         if !self.belief.end() {
             return Err(Error::Lost);
         }
         let outcome = self.client.end(self.lease_id(), waive_min_hold).await;
-        self.release_on_drop = false;
+        self.release_on_drop.store(false, Relaxed);
         if outcome? == Some(false) { Err(Error::Lost) } else { Ok(()) }
     }
 
     /// Renews the lease once more and then leaves it, for another process to [`adopt`](Client::adopt)
-    /// within its ttl. Returns the lease's id. If this fails, the lock is released.
-    pub async fn detach(self) -> Result<String, Error> {
+    /// within its ttl. Returns the lease's id. If this fails, the guard stays as it was.
+    pub async fn detach(&self) -> Result<String, Error> {
         if self.releases_on_exit {
             return Err(Error::Invalid(
                 "a lease with release_on_exit cannot be handed to another process".into(),
@@ -112,16 +113,16 @@ impl Guard {
 
     /// Stops renewing without releasing, and returns the lease's id.
     #[doc(hidden)]
-    pub fn leave(mut self) -> String {
+    pub fn leave(&self) -> String {
         self.belief.end();
-        self.release_on_drop = false;
+        self.release_on_drop.store(false, Relaxed);
         self.lease_id().into()
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if self.release_on_drop {
+        if self.release_on_drop.load(Relaxed) {
             self.belief.end();
             let client = self.client.clone();
             let belief = self.belief.clone();

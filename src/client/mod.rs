@@ -308,7 +308,7 @@ impl Client {
             client: self.clone(),
             belief,
             releases_on_exit: request.release_on_exit,
-            release_on_drop: true,
+            release_on_drop: true.into(),
         }
     }
 }

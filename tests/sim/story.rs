@@ -69,9 +69,11 @@ impl World {
 
 async fn aftermath(world: &World) -> Option<()> {
     let (hosts, longest, pause) = (world.plan.hosts, LONGEST * world.plan.grace, world.plan.full_pause());
+    // [mark] A move that nobody could mark is waited out.
+    let lag = if world.plan.is_behind_proxy || world.network().moves_by_name { 30 * SECOND } else { 0 };
     for (number, lock) in LOCKS.iter().enumerate() {
-        let lease =
-            world.must_grant(number % hosts, lock, longest, longest + 2 * pause, Rule::Progress).await?;
+        let within = longest + 2 * pause + if number == 0 { lag } else { 0 };
+        let lease = world.must_grant(number % hosts, lock, longest, within, Rule::Progress).await?;
         world.release(number % hosts, &lease.id).await;
     }
     served_in_order(world).await?;
