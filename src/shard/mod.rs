@@ -158,16 +158,16 @@ impl Shard {
     pub fn write_some(
         &self,
         journal: &mut Journal,
-        after: Option<LeaseKey>,
+        from: ledger::Number,
         now: Instant,
-    ) -> Option<LeaseKey> {
-        const LEASES_AT_ONCE: usize = 2000;
-        if after.is_none()
+    ) -> Option<ledger::Number> {
+        const LEASES_AT_ONCE: ledger::Number = 2000;
+        if from == 0
             && let Some(entry) = self.journal_entry(now)
         {
             journal.shard(&entry, now);
         }
-        self.ledger.write_some(journal, after, LEASES_AT_ONCE)
+        self.ledger.write_some(journal, from, LEASES_AT_ONCE)
     }
 
     fn journal_entry(&self, now: Instant) -> Option<ShardEntry> {
@@ -305,8 +305,8 @@ impl Shard {
     }
 
     /// The leases that this server answers for, oldest first.
-    pub fn leases_in_use(&self) -> impl Iterator<Item = (&Name, &Record)> {
-        self.ledger.in_use()
+    pub fn leases_in_use(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (Name, Record)> {
+        self.ledger.in_use(is_wanted)
     }
 
     /// The simulator calls this after every step. It returns the invariant that is broken.

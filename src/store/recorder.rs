@@ -150,12 +150,11 @@ impl Store {
         journal.servers(self.server.0, self.config.get().map_or(&[], |config| &config.predecessors));
         let mut size = 0;
         for slot in self.slots() {
-            let mut after = None;
+            let mut from = 0;
             loop {
-                after = slot.shard.lock().write_some(&mut journal, after, Instant::now());
-                if after.is_none() {
-                    break;
-                }
+                let next = slot.shard.lock().write_some(&mut journal, from, Instant::now());
+                let Some(next) = next else { break };
+                from = next;
                 size += journal.bytes.len();
                 file.write(Write::ToDraft(std::mem::take(&mut journal.bytes))).await?;
                 self.append(file).await?;

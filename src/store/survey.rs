@@ -137,17 +137,17 @@ impl Store {
 
     fn own_survey(&self, prefixes: &[String]) -> Survey {
         let now = Instant::now();
-        let is_shown = |name: &Name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix));
+        let has_prefix = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let is_shown = |name: &Name| has_prefix(name.as_str());
         let queues = self.listener.queues().into_iter().filter(|(name, _)| is_shown(name));
         let mut longest_held = Vec::new();
         for slot in self.slots() {
             let shard = slot.shard.lock();
             let (_, shard_time) = shard.last_report(now);
-            let shown =
-                shard.leases_in_use().filter(|(name, record)| is_shown(name) && record.expires > shard_time);
+            let shown = shard.leases_in_use(has_prefix).filter(|(_, record)| record.expires > shard_time);
             longest_held.extend(shown.take(SHOWN).map(|(name, record)| LongHold {
                 name: name.as_str().into(),
-                owner: Details(record.details.clone()).owner(),
+                owner: Details(record.details).owner(),
                 held: shard_time - record.acquired,
             }));
         }

@@ -14,7 +14,7 @@ pub use book::Book;
 /// While a lease holds one, its claim stays in the book, or else a wider one that has taken its place.
 pub type Pin = Arc<Pinned>;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Pinned {
     successor: OnceLock<Pin>,
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// One who is told, once, when a lease ends. That bounds its channel.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Follower {
     pub endings: mpsc::UnboundedSender<(LeaseId, Ending)>,
     /// Whether it would rather wait a moment than mistake a release for a loss.
@@ -20,7 +20,7 @@ pub struct Follower {
 }
 
 /// When Redis showed a record.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Sighting {
     /// [two-times] It has both ends, so that each of the record's times can be moved to the safe side.
     pub time: Window,
@@ -29,12 +29,14 @@ pub struct Sighting {
 }
 
 /// What a client has been told, or a gone server's client may have been.
+#[derive(Clone, Debug)]
 pub struct Promise {
     pub until: Instant,
     /// The claim that it is made under, if it is beyond the grace.
     pub pin: Option<Pin>,
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub name: Name,
     pub record: Record,

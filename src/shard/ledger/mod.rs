@@ -4,16 +4,15 @@
 //! [disown] A lease stays until Redis says that it has ended, even if another server has renewed it
 //! since: the other's reply may have been lost.
 
+mod entries;
 mod entry;
+mod packed;
 mod write_backs;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Bound,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use entries::Entries;
+pub use entries::Number;
 use entry::Entry;
 pub use entry::{Follower, Promise, Sighting};
 use tokio::time::Instant;
@@ -40,9 +39,8 @@ const UNHURRIED: Duration = Duration::from_secs(1);
 
 pub struct Ledger {
     grace: Duration,
-    /// Oldest first.
-    entries: BTreeMap<LeaseKey, Box<Entry>>,
-    checks: BTreeSet<(Instant, LeaseKey)>,
+    entries: Entries,
+    checks: BTreeSet<(Instant, Number)>,
     /// The last goes first.
     to_write_back: Vec<LeaseKey>,
     pub journal: Journal,
@@ -72,7 +70,7 @@ impl Ledger {
     pub fn new(grace: Duration, journal: Journal, metrics: Arc<Metrics>) -> Self {
         Self {
             grace,
-            entries: BTreeMap::new(),
+            entries: Entries::new(journal.started),
             checks: BTreeSet::new(),
             to_write_back: Vec::new(),
             journal,
@@ -85,35 +83,30 @@ impl Ledger {
     }
 
     pub fn has(&self, lease: &LeaseKey) -> bool {
-        self.entries.contains_key(lease)
+        self.entries.number_of(lease).is_some()
     }
 
-    pub fn in_use(&self) -> impl Iterator<Item = (&Name, &Record)> {
-        self.entries.values().filter(|entry| entry.is_in_use()).map(|entry| (&entry.name, &entry.record))
+    /// Oldest first.
+    pub fn in_use(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (Name, Record)> {
+        let in_use = self.entries.oldest_first(is_wanted).filter(|entry| entry.is_in_use());
+        in_use.map(|entry| (entry.name.clone(), entry.record.clone()))
     }
 
     /// When the last promise ends that no claim stands for.
     pub fn quiet_in(&self, now: Instant) -> Duration {
-        let unclaimed = self.entries.values().filter(|entry| entry.pin().is_none() && !entry.is_gone);
-        unclaimed.map(|entry| entry.promised_for(now)).max().unwrap_or_default()
+        let unclaimed = self.entries.iter().filter(|(_, entry)| entry.pin().is_none() && !entry.is_gone);
+        unclaimed.map(|(_, entry)| entry.promised_for(now)).max().unwrap_or_default()
     }
 
-    /// Writes up to `most` of the leases behind `after`, and returns the last if there may be more.
-    pub fn write_some(
-        &self,
-        journal: &mut Journal,
-        after: Option<LeaseKey>,
-        most: usize,
-    ) -> Option<LeaseKey> {
-        let rest = self.entries.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-        let mut last = None;
-        for (lease, entry) in rest.take(most) {
+    /// Writes up to `most` leases, and returns where to go on if there may be more.
+    pub fn write_some(&self, journal: &mut Journal, from: Number, most: Number) -> Option<Number> {
+        let next = self.entries.end().min(from + most);
+        for (_, entry) in (from..next).filter_map(|number| self.entries.at(number)) {
             if entry.is_in_journal {
-                write(entry, journal);
+                write(&entry, journal);
             }
-            last = Some(*lease);
         }
-        last
+        (next < self.entries.end()).then_some(next)
     }
 
     /// The pin is for a lease that this server answers for from now on, if it has more than the grace left.
@@ -123,7 +116,7 @@ impl Ledger {
         let mut entry = Entry::new(found.name, found.record, seen);
         entry.promise = found.promised_for.map(|left| Promise { until: now + left, pin });
         entry.is_in_journal = true;
-        self.entries.insert(lease, Box::new(entry));
+        self.entries.insert(lease, entry);
         self.metrics.leases.inc();
         self.schedule(lease, now + CHECK_SPACING_PER_LEASE / 16 * self.entries.len() as u32);
     }
@@ -147,10 +140,11 @@ impl Ledger {
         let lease = record.lease();
         let now = seen.time.at;
         let routine = self.routine_check(now);
-        let entry = self.entries.entry(lease).or_insert_with(|| {
+        if !self.has(&lease) {
             self.metrics.leases.inc();
-            Box::new(Entry::new(name.clone(), Record::default(), seen))
-        });
+            self.entries.insert(lease, Entry::new(name.clone(), Record::default(), seen));
+        }
+        let Some(entry) = self.entries.get_mut(&lease) else { return };
         let has_changed = entry.record != record;
         if entry.needs_write_back && promise.is_none() {
             // What survived in Redis may be older than what is remembered here.
@@ -226,7 +220,7 @@ impl Ledger {
 
     /// Notes this server's own release of a lease.
     pub fn released(&mut self, lease: &LeaseKey, waives_min_hold: bool, now: Instant) {
-        if let Some(entry) = self.entries.get(lease).filter(|entry| !entry.record.is_released()) {
+        if let Some(entry) = self.entries.get_mut(lease).filter(|entry| !entry.record.is_released()) {
             let held = entry.seen.time.earliest(now) - entry.record.acquired;
             let holder = (!entry.was_logged_as_long).then_some(&entry.record.details);
             self.metrics.activity.released(&entry.name, holder, held, now);
@@ -275,9 +269,9 @@ impl Ledger {
     }
 
     fn forget(&mut self, lease: &LeaseKey) {
-        let Some(mut entry) = self.entries.remove(lease) else { return };
+        let Some((number, mut entry)) = self.entries.remove(lease) else { return };
         entry.tell(Ending::Lost, |_| true);
-        self.checks.remove(&(entry.check_at, *lease));
+        self.checks.remove(&(entry.check_at, number));
         self.metrics.leases.dec();
         if entry.is_in_journal {
             self.journal.ended(*lease);
@@ -285,11 +279,11 @@ impl Ledger {
     }
 
     pub fn schedule(&mut self, lease: LeaseKey, at: Instant) {
-        if let Some(entry) = self.entries.get_mut(&lease) {
-            self.checks.remove(&(entry.check_at, lease));
-            entry.check_at = at;
-            self.checks.insert((at, lease));
-        }
+        let Some(number) = self.entries.number_of(&lease) else { return };
+        let Some(entry) = self.entries.at_mut(number) else { return };
+        self.checks.remove(&(entry.check_at, number));
+        entry.check_at = at;
+        self.checks.insert((at, number));
     }
 
     pub fn next_check(&self) -> Option<Instant> {
@@ -299,11 +293,12 @@ impl Ledger {
     /// A lease that Redis should be asked about.
     pub fn take_check(&mut self, now: Instant) -> Option<(Name, LeaseKey)> {
         while self.next_check()? <= now {
-            let (_, lease) = self.checks.pop_first()?;
-            match self.entries.get(&lease).filter(|entry| !entry.is_gone) {
-                Some(entry) => return Some((entry.name.clone(), lease)),
-                None => self.forget(&lease),
+            let (_, number) = self.checks.pop_first()?;
+            let (lease, entry) = self.entries.at(number)?;
+            if !entry.is_gone {
+                return Some((entry.name.clone(), lease));
             }
+            self.forget(&lease);
         }
         None
     }
@@ -315,8 +310,9 @@ impl Ledger {
         in_flight: impl Fn(&LeaseKey) -> bool,
         now: Instant,
     ) -> Result<(), &'static str> {
-        for (lease, entry) in &self.entries {
-            let is_scheduled = self.checks.contains(&(entry.check_at, *lease));
+        for (ref lease, entry) in self.entries.iter() {
+            let number = self.entries.number_of(lease);
+            let is_scheduled = number.is_some_and(|number| self.checks.contains(&(entry.check_at, number)));
             require(is_scheduled || in_flight(lease), "every lease is checked some day")?;
             let is_lined_up = self.to_write_back.contains(lease) || in_flight(lease);
             require(!entry.needs_write_back || is_lined_up, "a lease that must be written back is lined up")?;

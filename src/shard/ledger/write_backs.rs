@@ -16,12 +16,12 @@ impl Ledger {
     /// Lines up every lease: this server's own first, and of those the first to run out.
     pub fn write_all_back(&mut self) -> usize {
         let mut due = Vec::new();
-        for (lease, entry) in self.entries.iter_mut().filter(|(_, entry)| !entry.is_gone) {
-            entry.needs_write_back = true;
-            due.push((
-                Reverse((entry.promise.is_none(), entry.seen.time.after(entry.record.expires))),
-                *lease,
-            ));
+        for number in 0..self.entries.end() {
+            if let Some(entry) = self.entries.at_mut(number).filter(|entry| !entry.is_gone) {
+                entry.needs_write_back = true;
+                let rank = (entry.promise.is_none(), entry.seen.time.after(entry.record.expires));
+                due.push((Reverse(rank), entry.record.lease()));
+            }
         }
         due.sort_unstable();
         self.to_write_back = due.into_iter().map(|(_, lease)| lease).collect();
