@@ -185,6 +185,10 @@ mod tests {
         }
     }
 
+    fn show(entry: &Entry) -> String {
+        format!("{:?}, {} followers", Entry { followers: Vec::new(), ..entry.clone() }, entry.followers.len())
+    }
+
     #[test]
     fn it_gives_back_what_a_plain_map_does() {
         let (now, random) = (Instant::now(), &mut StdRng::seed_from_u64(1));
@@ -193,18 +197,18 @@ mod tests {
             let serial = random.random_range(0..3 * MOST_OPEN as u64);
             let lease = LeaseKey { serial, key: Key([serial as u8; 16]) };
             let entry = any_entry(random, lease, now);
-            let shown = format!("{entry:?}");
+            let shown = show(&entry);
             if random.random_bool(0.2) {
-                assert_eq!(entries.remove(&lease).map(|(_, old)| format!("{old:?}")), plain.remove(&lease));
+                assert_eq!(entries.remove(&lease).map(|(_, old)| show(&old)), plain.remove(&lease));
             } else if let Some(old) = entries.get_mut(&lease) {
-                assert_eq!(Some(format!("{old:?}")), plain.insert(lease, shown));
+                assert_eq!(Some(show(old)), plain.insert(lease, shown));
                 *old = entry;
             } else {
                 entries.insert(lease, entry);
                 assert_eq!(plain.insert(lease, shown), None);
             }
         }
-        let all: Vec<_> = entries.oldest_first(|_| true).map(|entry| format!("{entry:?}")).collect();
+        let all: Vec<_> = entries.oldest_first(|_| true).map(|entry| show(&entry)).collect();
         assert!(all.iter().eq(plain.values()));
         assert!(entries.iter().all(|(lease, entry)| entry.record.lease() == lease));
         let open = entries.slots.iter().filter(|(_, (_, form))| matches!(form, Form::Open(_))).count();
