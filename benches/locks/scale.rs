@@ -75,7 +75,8 @@ pub async fn renewing(leases: usize) -> String {
     sleep(Duration::from_secs(30)).await;
     redis.run("FLUSHALL").await;
     sleep(Duration::from_secs(30)).await;
-    let held = guards.into_iter().filter(Guard::is_held).map(|guard| guard.leave()).count();
+    let held = guards.iter().filter(|guard| guard.is_held()).count();
+    guards.iter().for_each(|guard| drop(guard.leave()));
     assert!(redis.fields().await > held, "Redis lacks leases that are believed in");
     format!(
         "| {leases} leases of 10 s renewed for a minute, 20 ms from Redis, with a FLUSHALL halfway | {} lost; server {:.0} MB at most |",

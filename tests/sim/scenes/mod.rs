@@ -155,8 +155,12 @@ impl Stage {
     }
 
     async fn renew(&self, host: usize, held: &Held) -> Option<()> {
+        self.extend(host, held, None).await
+    }
+
+    async fn extend(&self, host: usize, held: &Held, ttl: Option<u64>) -> Option<()> {
         let asked = self.world.now();
-        match self.world.timeout(3 * SECOND, self.world.extend(host, &held.lease.id, None)).await?? {
+        match self.world.timeout(3 * SECOND, self.world.extend(host, &held.lease.id, ttl)).await?? {
             Ok(lease) if self.believes(held) && !held.is_released.get() => {
                 self.believe_until(held, lease.deadline(asked, self.world.now()).max(self.deadline(held)));
                 Some(())

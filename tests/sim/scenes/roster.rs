@@ -55,13 +55,13 @@ async fn a_server_was_away_while_a_newcomer_came_and_died(stage: Stage) -> Optio
 /// The other server is away too briefly to lose its standing, and Redis forgets all that the newcomer did.
 async fn a_newcomer_works_unseen(stage: Stage) -> Option<()> {
     stage.faults.stop(1).await;
-    let earlier = stage.take(0, "renewed", GRACE).await?;
     stage.sleep(GRACE / 2).await;
+    let earlier = stage.take(0, "renewed", 2 * SECOND).await?;
     let snapshot = stage.snapshot();
     stage.strike(0, KeptFromData);
     stage.heal(1);
     stage.sleep(100 * MS).await;
-    stage.renew(1, &earlier).await?;
+    stage.extend(1, &earlier, Some(GRACE)).await?;
     stage.try_for(1, "granted", exclusive("granted", GRACE), 50 * MS).await;
     stage.kill(1);
     stage.restart_from(snapshot, 0).await;
