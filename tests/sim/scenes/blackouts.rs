@@ -138,6 +138,7 @@ async fn a_suspended_server_wakes_in_a_blackout(stage: Stage) -> Option<()> {
     stage.deafen_voters(true);
     stage.sleep(2 * SECOND).await;
     stage.heal(0);
+    stage.strike(0, KeptFromData);
     stage.sleep(4 * SECOND).await;
     let renewed = stage.world.extend(0, &held.lease.id, None).await?;
     stage.world.demand(renewed.is_err(), Rule::Exclusion, || "a lease that had ended was renewed".into())
@@ -185,6 +186,7 @@ async fn a_blackout_begins_while_a_silence_is_counted(stage: Stage) -> Option<()
     stage.deafen_voters(false);
     stage.sleep(9 * SECOND).await;
     stage.flush();
+    stage.send_rival(1, "leader", 2 * FULL_PAUSE);
     stage.take_within(1, "other", exclusive("other", GRACE), 2 * FULL_PAUSE).await.map(drop)
 }
 

@@ -94,13 +94,14 @@ async fn the_new_clock_is_behind(stage: Stage) -> Option<()> {
 }
 
 /// A waiter's grant runs out while its reply is on the way. Another has the lock, Redis forgets that,
-/// and the write-back is slow too. It is tried for each request that may be the write-back.
+/// and the write-back is slow too. It is tried for each request that may be the write-back, and for none.
 async fn a_late_grant_is_written_back(stage: Stage) -> Option<()> {
-    for (lock, head_start) in ["a", "b", "c", "d", "e", "f"].into_iter().zip(1..) {
+    for (lock, head_start) in ["a", "b", "c", "d", "e", "f", "g"].into_iter().zip([1, 2, 3, 4, 5, 6, 500]) {
         stage.link(0, |link| link.holds_replies = true);
         let faults = async {
             stage.sleep(200 * MS).await;
             let later = stage.take(1, lock, GRACE).await?;
+            stage.sleep(MS).await;
             stage.release(1, &later).await;
             stage.flush();
             stage.link(0, |link| link.holds_replies = false);
@@ -232,15 +233,20 @@ async fn an_offer_arrives_in_the_next_epoch(stage: Stage) -> Option<()> {
     let first = stage.take(0, "job", GRACE).await?;
     let faults = async {
         stage.sleep(100 * MS).await;
-        stage.link(1, |link| link.note_delay_us = SECOND);
+        stage.link(1, |link| link.note_delay_us = 3 * SECOND);
         stage.release(0, &first).await;
         stage.link(1, |link| link.note_delay_us = 0);
+        // Server 2 reports last, so its caller is first.
+        stage.link(2, |link| link.holds_requests = true);
         stage.flush();
-        stage.link(1, |link| link.drops_notes = true);
-        stage.send_rival(2, "job", 5 * SECOND);
+        stage.sleep(1200 * MS).await;
+        stage.link(1, |link| link.holds_requests = true);
+        stage.link(2, |link| link.holds_requests = false);
+        let rival = stage.take(2, "job", GRACE).await;
+        stage.link(1, |link| link.holds_requests = false);
+        rival
     };
-    join(stage.try_for(1, "job", renewing, 5 * SECOND), faults).await;
-    Some(())
+    join(stage.try_for(1, "job", renewing, 5 * SECOND), faults).await.1.map(drop)
 }
 
 /// Only the receiver of the note is left to notice.
@@ -318,6 +324,8 @@ async fn a_newcomer_sees_the_move_and_then_a_loss(stage: Stage) -> Option<()> {
 /// First the only server has lost its connection to the old primary. Then no server runs at the move.
 async fn a_newcomers_resolver_is_behind(stage: Stage) -> Option<()> {
     for (lock, is_deserted) in [("first", false), ("second", true)] {
+        // A server that stops with a short lease is awaited.
+        stage.sleep(2 * GRACE).await;
         stage.faults.stop(1).await;
         if is_deserted {
             stage.faults.stop(0).await;
