@@ -1,6 +1,10 @@
 //! Clients of every kind of lock. They renew and repeat through any server, and give up at any point.
 
-use std::{cell::Cell, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use lockside::model::{Details, Error, Key, Lease, LeaseId, Mode, Name, Request, Terms};
@@ -59,6 +63,8 @@ pub struct Signals {
     /// The same for a grant.
     pub last_granted: Cell<(usize, u64)>,
     pub redis_last_struck: Cell<u64>,
+    /// When each suspend of a server ends, and its length.
+    pub suspends: RefCell<Vec<(u64, u64)>>,
 }
 
 impl World {
@@ -288,10 +294,14 @@ impl Client {
                 }
             }
         }
-        // A max_hold runs on shard time, which may lose some time in a fault of Redis.
+        // A max_hold runs on shard time, which may lose some time in a fault of Redis. To a server, its own
+        // suspend looks like a step of Redis's clock, which it has taken out.
+        let is_recent = |(end, _): &(u64, u64)| end + 3 * SECOND >= belief.asked;
+        let suspended: u64 =
+            self.signals.suspends.borrow().iter().copied().filter(is_recent).map(|it| it.1).sum();
         if let Some(max_hold) = request.terms.max_hold
             && self.signals.redis_last_struck.get() < belief.asked
-            && deadline > belief.from + max_hold.as_micros() as u64 + 5 * MS
+            && deadline > belief.from + max_hold.as_micros() as u64 + suspended + 5 * MS
         {
             world.history.borrow_mut().violate(
                 Rule::NoLongerThanAsked,

@@ -157,6 +157,11 @@ fn build_with_switches() -> PathBuf {
         fs::write(copy.join(file), change(fs::read_to_string(copy.join(file)).unwrap())).unwrap()
     };
     edit("Cargo.toml", &|text| text.replacen(env!("CARGO_PKG_VERSION"), "0.0.0", 1));
+    // Its program must not take the place of the real one.
+    edit("Cargo.toml", &|text| {
+        replace_once(&text, "[[bin]]\nname = \"lockside", "[[bin]]\nname = \"sabotaged")
+    });
+    edit("tests/support/server.rs", &|text| replace_once(&text, "BIN_EXE_lockside", "BIN_EXE_sabotaged"));
     edit("src/lib.rs", &|text| {
         text + "fn is_broken(number: usize) -> bool {
             static RULE: std::sync::OnceLock<usize> = std::sync::OnceLock::new();

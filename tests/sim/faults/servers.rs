@@ -75,6 +75,9 @@ impl Faults {
         }
         self.note(format!("{fault:?} of server {host} for {} ms", length / MS), true);
         self.begin(fault, host, is_witness);
+        if fault == ServerFault::Suspend {
+            self.signals.suspends.borrow_mut().push((world.now() + length, length));
+        }
         world.spawn(async move {
             if fault == ServerFault::Stop {
                 this.stop(host).await;

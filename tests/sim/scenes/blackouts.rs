@@ -187,7 +187,8 @@ async fn a_blackout_begins_while_a_silence_is_counted(stage: Stage) -> Option<()
     stage.sleep(9 * SECOND).await;
     stage.flush();
     stage.send_rival(1, "leader", 2 * FULL_PAUSE);
-    stage.take_within(1, "other", exclusive("other", GRACE), 2 * FULL_PAUSE).await.map(drop)
+    stage.sleep(GRACE).await;
+    stage.take_within(1, "other", exclusive("other", GRACE), FULL_PAUSE).await.map(drop)
 }
 
 /// Through another server, whose note is lost.

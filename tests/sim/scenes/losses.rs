@@ -96,7 +96,7 @@ async fn the_new_clock_is_behind(stage: Stage) -> Option<()> {
 /// A waiter's grant runs out while its reply is on the way. Another has the lock, Redis forgets that,
 /// and the write-back is slow too. It is tried for each request that may be the write-back, and for none.
 async fn a_late_grant_is_written_back(stage: Stage) -> Option<()> {
-    for (lock, head_start) in ["a", "b", "c", "d", "e", "f", "g"].into_iter().zip([1, 2, 3, 4, 5, 6, 500]) {
+    for (lock, head_start) in ["a", "b", "c", "d", "e", "f", "g"].into_iter().zip([1, 2, 3, 4, 5, 6, 2000]) {
         stage.link(0, |link| link.holds_replies = true);
         let faults = async {
             stage.sleep(200 * MS).await;
@@ -112,7 +112,7 @@ async fn a_late_grant_is_written_back(stage: Stage) -> Option<()> {
             Some(())
         };
         let (held, faults) =
-            join(stage.take_within(0, lock, exclusive(lock, 150 * MS), 2 * FULL_PAUSE), faults).await;
+            join(stage.take_within(0, lock, exclusive(lock, 700 * MS), 2 * FULL_PAUSE), faults).await;
         held.and(faults)?;
         stage.sleep(FULL_PAUSE + SECOND).await;
     }
