@@ -54,6 +54,7 @@ sim:
 	cargo test --release --locked --test sim -- --ignored --nocapture --test-threads 1 $(or $(ONLY),long_run every_broken_rule)
 
 chaos: redis
+	benches/peers/build
 	cargo test --release --locked --test chaos -- --ignored --nocapture --test-threads 1 $(ONLY)
 
 bench: redis

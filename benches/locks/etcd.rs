@@ -119,8 +119,8 @@ impl Etcd {
         self.leader
     }
 
-    pub fn kill(&mut self, member: usize) {
-        self.members[member].1.kill();
+    pub fn process(&mut self, member: usize) -> &mut Process {
+        &mut self.members[member].1
     }
 
     /// A caller keeps one lease for all its locks, as etcd's own client does.

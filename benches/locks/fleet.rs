@@ -121,12 +121,18 @@ impl Fleet {
     }
 
     async fn acquire_all(&self) -> String {
-        let requests =
-            (0..64).map(|number| AcquireRequest { ttl: None, ..request(&format!("all/{number}")) }).collect();
-        let call = async {
-            self.servers[0].stub().acquire_all(AcquireAllRequest { requests, wait: None }).await.unwrap()
+        let call = async |round: usize| {
+            let lock = |number| AcquireRequest { ttl: None, ..request(&format!("all/{round}/{number}")) };
+            let request = AcquireAllRequest { requests: (0..64).map(lock).collect(), wait: None };
+            self.servers[0].stub().acquire_all(request).await.unwrap()
         };
-        format!("| AcquireAll of 64 free locks | {} script calls |", self.calls_during(1, call).await)
+        // The server makes calls of its own too, so the median of five counts.
+        let mut counts = Vec::new();
+        for round in 0..5 {
+            counts.push(self.calls_during(1, call(round)).await);
+        }
+        counts.sort_by(f64::total_cmp);
+        format!("| AcquireAll of 64 free locks | {} script calls |", counts[2])
     }
 
     async fn watched(&self) -> String {

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use crate::{
     etcd::Etcd,
     race::serve,
-    support::{Redis, Server, ms, request},
+    support::{Process, Redis, Server, ms, request},
 };
 
 const TRIES: usize = 5;
@@ -54,12 +54,16 @@ pub async fn fleet(size: usize) -> String {
 }
 
 pub async fn etcd() -> String {
+    [etcd_after("killed", Process::kill).await, etcd_after("frozen", Process::freeze).await].join("\n")
+}
+
+async fn etcd_after(fate: &str, strike: fn(&mut Process)) -> String {
     let mut gaps = Vec::new();
     for _ in 0..TRIES {
         let mut etcd = Etcd::on_disk().await;
         let leader = etcd.leader();
         let mut session = etcd.session_at((leader + 1) % 3).await;
-        etcd.kill(leader);
+        strike(etcd.process(leader));
         let started = Instant::now();
         // A call that was sent on to the dead leader hangs, so each try is a new one.
         for attempt in 0.. {
@@ -69,5 +73,5 @@ pub async fn etcd() -> String {
         }
         gaps.push(started.elapsed());
     }
-    format!("| three etcd members, from the leader's SIGKILL to a grant | {} |", in_short(gaps))
+    format!("| three etcd members, from a leader that is {fate} to a grant | {} |", in_short(gaps))
 }

@@ -1,13 +1,14 @@
 //! Injects seeded faults into real servers and Redis processes while clients record when they
 //! believed in which lease, and then checks that record.
 //!
-//! `make test` runs each topology briefly. `make chaos` runs `long_run`, `outages` and `elections`.
+//! `make test` runs each topology briefly. `make chaos` runs `long_run`, `outages`, `elections` and `redisson`.
 
 mod checker;
 mod elections;
 mod faults;
 mod outages;
 mod recipe;
+mod redisson;
 #[path = "../support/mod.rs"]
 mod support;
 mod timeline;

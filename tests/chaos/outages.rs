@@ -14,7 +14,7 @@ pub const SENTINEL_DEFAULT: Duration = Duration::from_secs(30);
 pub const CLUSTER_DEFAULT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Scenario {
+pub enum Scenario {
     Flush,
     Restart,
     Stall,
@@ -27,6 +27,29 @@ enum Scenario {
     SentinelFreeze,
     SlotMoves,
 }
+
+/// A fault with its title, Redis's topology and timeout, and for how many seconds it is watched.
+#[derive(Clone, Copy)]
+pub struct Outage(pub Scenario, pub &'static str, pub Kind, pub Duration, pub u64);
+
+#[rustfmt::skip]
+pub const OUTAGES: [Outage; 11] = {
+    use Scenario::*;
+    const FIVE: Duration = Duration::from_secs(5);
+    [
+        Outage(Flush, "FLUSHALL", Kind::Endpoint, FIVE, 20),
+        Outage(Restart, "Redis killed, and started empty 1 s later", Kind::Endpoint, FIVE, 20),
+        Outage(Stall, "Redis frozen for 5 s", Kind::Endpoint, FIVE, 10),
+        Outage(EndpointMoves, "An endpoint moves to a promoted replica", Kind::Endpoint, FIVE, 20),
+        Outage(SentinelForced, "`SENTINEL FAILOVER`", Kind::Sentinel, SENTINEL_DEFAULT, 30),
+        Outage(SentinelCrash, "Sentinel, primary killed", Kind::Sentinel, SENTINEL_DEFAULT, 55),
+        Outage(SentinelFreeze, "Sentinel, primary frozen", Kind::Sentinel, SENTINEL_DEFAULT, 55),
+        Outage(SentinelPartition, "Sentinel, primary cut off (`down-after` 5 s)", Kind::Sentinel, FIVE, 26),
+        Outage(ClusterCrash, "Cluster, primary killed", Kind::Cluster, CLUSTER_DEFAULT, 45),
+        Outage(ClusterFreeze, "Cluster, primary frozen", Kind::Cluster, CLUSTER_DEFAULT, 55),
+        Outage(SlotMoves, "Cluster, the lock's slot is migrated", Kind::Cluster, CLUSTER_DEFAULT, 20),
+    ]
+};
 
 /// What one client saw: each outcome, from when to when, in seconds after the fault.
 pub type Trace = Vec<(String, f64, f64)>;
@@ -69,8 +92,7 @@ pub async fn default_server(deployment: &Deployment) -> (Server, Host) {
     (server, host)
 }
 
-async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host) {
-    let slot = keys::slot_of(keys::shard_of(&Name::new("job").unwrap(), keys::CLUSTER_SHARDS));
+pub async fn strike(scenario: Scenario, deployment: &mut Deployment, slot: u16, neighbour: Host) {
     let primary = deployment.owner(slot).await.unwrap_or(0);
     let redis = &mut deployment.nodes[primary].redis;
     match scenario {
@@ -102,13 +124,7 @@ async fn strike(scenario: Scenario, deployment: &mut Deployment, neighbour: Host
     }
 }
 
-async fn measure(
-    scenario: Scenario,
-    title: &str,
-    kind: Kind,
-    node_timeout: Duration,
-    length_s: u64,
-) -> String {
+async fn measure(Outage(scenario, title, kind, node_timeout, length_s): Outage) -> String {
     let mut deployment = Deployment::with_timeout(kind, node_timeout).await;
     let ((server, _), (cut_off, neighbour)) =
         tokio::join!(default_server(&deployment), default_server(&deployment));
@@ -130,6 +146,7 @@ async fn measure(
         reason(&outcome)
     };
     let (fault_at, length) = (Instant::now() + ms(3000), Duration::from_secs(length_s));
+    let slot = keys::slot_of(keys::shard_of(&Name::new("job").unwrap(), keys::CLUSTER_SHARDS));
     let old_primary = deployment.nodes[0].redis.port;
     let (grants, renewals, old_side, old_writes, ()) = tokio::join!(
         trace(fault_at, length, async || cycle(&server).await),
@@ -142,7 +159,7 @@ async fn measure(
         }),
         async {
             tokio::time::sleep_until(fault_at.into()).await;
-            strike(scenario, &mut deployment, neighbour).await;
+            strike(scenario, &mut deployment, slot, neighbour).await;
         },
     );
     assert_eq!(grants.last().unwrap().0, "OK", "{title}: no recovery");
@@ -168,33 +185,7 @@ async fn measure(
 #[tokio::test]
 #[ignore = "takes a minute; `make chaos` runs it"]
 async fn outages() {
-    use Scenario::*;
-    let five = Duration::from_secs(5);
-    let rows = futures_util::future::join_all([
-        measure(Flush, "FLUSHALL", Kind::Endpoint, five, 20),
-        measure(Restart, "Redis killed, and started 1 s later", Kind::Endpoint, five, 20),
-        measure(Stall, "Redis frozen for 5 s", Kind::Endpoint, five, 10),
-        measure(EndpointMoves, "An endpoint moves to a promoted replica", Kind::Endpoint, five, 20),
-        measure(SentinelForced, "`SENTINEL FAILOVER`", Kind::Sentinel, SENTINEL_DEFAULT, 30),
-        measure(
-            SentinelCrash,
-            "Sentinel, primary killed (`down-after` 30 s, the default)",
-            Kind::Sentinel,
-            SENTINEL_DEFAULT,
-            55,
-        ),
-        measure(SentinelPartition, "Sentinel, primary cut off (`down-after` 5 s)", Kind::Sentinel, five, 26),
-        measure(
-            ClusterCrash,
-            "Cluster, primary killed (`node-timeout` 15 s, the default)",
-            Kind::Cluster,
-            CLUSTER_DEFAULT,
-            45,
-        ),
-        measure(SentinelFreeze, "Sentinel, primary frozen", Kind::Sentinel, SENTINEL_DEFAULT, 55),
-        measure(ClusterFreeze, "Cluster, primary frozen", Kind::Cluster, CLUSTER_DEFAULT, 55),
-        measure(SlotMoves, "Cluster, the shard's slot is migrated", Kind::Cluster, CLUSTER_DEFAULT, 20),
-    ]);
+    let rows = futures_util::future::join_all(OUTAGES.map(measure));
     println!("\n| fault | Acquire | Extend |\n|---|---|---|\n{}", rows.await.join("\n"));
     println!("\nThe timeline is {}/failover.svg", env!("CARGO_TARGET_TMPDIR"));
 }
