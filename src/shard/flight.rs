@@ -80,10 +80,11 @@ impl Flight {
     }
 
     /// Returns how many jobs the next round may have.
-    pub fn plan(&mut self, may_be_several: bool) -> usize {
+    pub fn plan(&mut self, may_be_several: bool, may_split: bool) -> usize {
         let batches = (self.link_time.div_duration_f32(TIME_PER_BATCH) as usize).clamp(1, MOST_BATCHES);
         let is_after_rest = std::mem::take(&mut self.is_after_rest);
-        self.batch_size = if is_after_rest && batches == 1 { BATCH_SIZE_AFTER_REST } else { BATCH_SIZE };
+        let splits = may_split && is_after_rest && batches == 1;
+        self.batch_size = if splits { BATCH_SIZE_AFTER_REST } else { BATCH_SIZE };
         self.batch_size * if may_be_several { batches } else { 1 }
     }
 

@@ -91,6 +91,11 @@ impl Outbox {
         self.urgent.is_empty() && self.ordinary.is_empty()
     }
 
+    pub fn begins_with_repeated_acquire(&self) -> bool {
+        let first = self.urgent.front().or(self.ordinary.front());
+        first.is_some_and(|job| matches!(job.op, Op::Acquire(_)) && job.priority == Priority::Admitted)
+    }
+
     /// Holders come first, but never starve the rest.
     pub fn take(&mut self, most: usize) -> Vec<Job> {
         let mut jobs = Vec::with_capacity(most.min(self.urgent.len() + self.ordinary.len()));

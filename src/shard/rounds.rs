@@ -43,7 +43,10 @@ impl Shard {
         }
         self.outbox.end_overdue_waits(now);
         // Until it has joined, a batch may well do nothing.
-        let room = self.flight.plan(self.membership.has_joined());
+        let may_be_several = self.membership.has_joined();
+        // The second step of an AcquireAll is all one caller's, who would gain nothing from a part.
+        let may_split = !self.outbox.begins_with_repeated_acquire();
+        let room = self.flight.plan(may_be_several, may_split);
         if let Some(probe) = self.probing.take(now) {
             self.config.claims.lock().drop_idle(now);
             self.flight.jobs.push(Job::new(None, Op::Probe(probe), now));

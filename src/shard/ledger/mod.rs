@@ -4,13 +4,15 @@
 //! [disown] A lease stays until Redis says that it has ended, even if another server has renewed it
 //! since: the other's reply may have been lost.
 
+mod checks;
 mod entries;
 mod entry;
 mod packed;
 mod write_backs;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use checks::Checks;
 use entries::Entries;
 pub use entries::Number;
 use entry::Entry;
@@ -40,7 +42,7 @@ const UNHURRIED: Duration = Duration::from_secs(1);
 pub struct Ledger {
     grace: Duration,
     entries: Entries,
-    checks: BTreeSet<(Instant, Number)>,
+    checks: Checks,
     /// The last goes first.
     to_write_back: Vec<LeaseKey>,
     pub journal: Journal,
@@ -71,7 +73,7 @@ impl Ledger {
         Self {
             grace,
             entries: Entries::new(journal.started),
-            checks: BTreeSet::new(),
+            checks: Checks::new(journal.started),
             to_write_back: Vec::new(),
             journal,
             metrics,
@@ -271,7 +273,7 @@ impl Ledger {
     fn forget(&mut self, lease: &LeaseKey) {
         let Some((number, mut entry)) = self.entries.remove(lease) else { return };
         entry.tell(Ending::Lost, |_| true);
-        self.checks.remove(&(entry.check_at, number));
+        self.checks.remove(entry.check_at, number);
         self.metrics.leases.dec();
         if entry.is_in_journal {
             self.journal.ended(*lease);
@@ -281,19 +283,19 @@ impl Ledger {
     pub fn schedule(&mut self, lease: LeaseKey, at: Instant) {
         let Some(number) = self.entries.number_of(&lease) else { return };
         let Some(entry) = self.entries.at_mut(number) else { return };
-        self.checks.remove(&(entry.check_at, number));
+        self.checks.remove(entry.check_at, number);
         entry.check_at = at;
-        self.checks.insert((at, number));
+        self.checks.add(at, number);
     }
 
     pub fn next_check(&self) -> Option<Instant> {
-        self.checks.first().map(|(at, _)| *at)
+        self.checks.next()
     }
 
     /// A lease that Redis should be asked about.
     pub fn take_check(&mut self, now: Instant) -> Option<(Name, LeaseKey)> {
         while self.next_check()? <= now {
-            let (_, number) = self.checks.pop_first()?;
+            let number = self.checks.take_next()?;
             let (lease, entry) = self.entries.at(number)?;
             if !entry.is_gone {
                 return Some((entry.name.clone(), lease));
@@ -312,7 +314,7 @@ impl Ledger {
     ) -> Result<(), &'static str> {
         for (ref lease, entry) in self.entries.iter() {
             let number = self.entries.number_of(lease);
-            let is_scheduled = number.is_some_and(|number| self.checks.contains(&(entry.check_at, number)));
+            let is_scheduled = number.is_some_and(|number| self.checks.has(entry.check_at, number));
             require(is_scheduled || in_flight(lease), "every lease is checked some day")?;
             let is_lined_up = self.to_write_back.contains(lease) || in_flight(lease);
             require(!entry.needs_write_back || is_lined_up, "a lease that must be written back is lined up")?;
