@@ -60,6 +60,10 @@ pub fn rough(span: Duration) -> String {
     in_words(Duration::from_secs(span.as_secs()))
 }
 
+fn ago(then: Timestamp) -> String {
+    format!("{} ago", rough(time(Some(then)).elapsed().unwrap_or_default()))
+}
+
 fn since(timestamp: Option<Timestamp>) -> String {
     let then = time(timestamp);
     format!("{} ({} ago)", humantime::format_rfc3339_seconds(then), rough(then.elapsed().unwrap_or_default()))
@@ -112,7 +116,7 @@ fn holder_row(holder: &Holder) -> [String; 8] {
         holder.fencing_token.to_string(),
         since(holder.acquire_time),
         rough(time(holder.expire_time).duration_since(SystemTime::now()).unwrap_or_default()),
-        format!("{} ago", rough(time(holder.renew_time).elapsed().unwrap_or_default())),
+        holder.renew_time.map(ago).unwrap_or_default(),
         holder.server_id.clone(),
         labels.join(" "),
     ]
@@ -159,4 +163,9 @@ pub fn locks_text(locks: &[LockState]) -> String {
         [lock.name.clone(), mode(lock), state, holders_in_short(lock), since, lock.waiter_count.to_string()]
     };
     table(["NAME", "MODE", "STATE", "HELD BY", "SINCE", "WAITING"], locks.iter().map(row))
+}
+
+#[test]
+fn a_holder_without_a_renewal_time_shows_none() {
+    assert_eq!(holder_row(&Holder::default())[5], "");
 }

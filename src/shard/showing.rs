@@ -90,7 +90,8 @@ impl Viewpoint<'_> {
             locks.push((name, state));
         }
         let cursor = str::from_utf8(&found.cursor).ok()?.parse().ok()?;
-        Some(ScanStep { epoch: self.meta.epoch, cursor, locks, is_incomplete: !self.meta.is_open() })
+        let is_incomplete = !self.meta.is_open() || self.now < self.meta.claims_until;
+        Some(ScanStep { epoch: self.meta.epoch, cursor, locks, is_incomplete })
     }
 }
 

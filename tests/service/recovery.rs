@@ -76,6 +76,7 @@ async fn a_missing_servers_claim_keeps_out_every_caller_until_it_is_forgotten() 
     b.logs("is missing").await;
     let inspected = b.stub().inspect(InspectRequest { name: "x".into(), allow_incomplete: false }).await;
     assert!(inspected.unwrap().into_inner().incomplete);
+    assert!(b.stub().list(ListRequest::default()).await.unwrap().into_inner().incomplete);
     assert_eq!(b.metric("missing_servers").await, 1.0);
     assert!(b.metric("pause_remaining_seconds").await > 500.0);
 
