@@ -17,7 +17,10 @@ pub enum Trouble {
     Refuses(Address, &'static str, &'static str),
     #[error("Redis at {0} takes no more connections: raise its maxclients, or close some")]
     NoRoom(Address),
-    #[error("Redis at {0} refused the login: check the user and password (Sentinels have their own flags)")]
+    #[error(
+        "Redis at {0} refused the login: check the user and password. Spaces in a password file count, an \
+         empty file gives no password, and Sentinels have their own flags"
+    )]
     Login(Address),
     #[error("Redis at {0} takes no login just now ({1:?})")]
     LoginBusy(Address, String),
