@@ -37,7 +37,9 @@ public final class LocksideLockProvider implements ExtensibleLockProvider {
 
   private <T> T take(LockConfiguration job, Function<LockOptions, T> acquire) {
     Duration left = Duration.between(ClockProvider.now(), job.getLockAtLeastUntil());
-    LockOptions how = left.isNegative() || left.isZero() ? options : options.minHold(left);
+    // ShedLock's clock counts whole milliseconds, so a job without a minimum can seem to have a little left.
+    boolean hasMinimum = !job.getLockAtLeastFor().isZero() && left.compareTo(Duration.ZERO) > 0;
+    LockOptions how = hasMinimum ? options.minHold(left) : options;
     Duration ttl = job.getLockAtMostFor().compareTo(SHORTEST_TTL) < 0 ? SHORTEST_TTL : job.getLockAtMostFor();
     try {
       return acquire.apply(how.ttl(ttl));

@@ -100,6 +100,16 @@ class LocksideAutoConfigurationTest {
   }
 
   @Test
+  void aJobWithoutAMinimumGetsNoneFromAClockThatIsAhead(Lockside other) {
+    runner.run(
+        context -> {
+          var job = new LockConfiguration(Instant.now().plusSeconds(600), "job", ofHours(2), ZERO);
+          context.getBean(LockProvider.class).lock(job).orElseThrow().unlock();
+          assertThat(other.inspect("job").holders()).isEmpty();
+        });
+  }
+
+  @Test
   void lockAtMostForIsTheTtlUpToTheServersLimit(Lockside other) {
     runner.run(
         context -> {
