@@ -294,13 +294,13 @@ impl Client {
                 }
             }
         }
-        // A max_hold runs on shard time, which may lose some time in a fault of Redis. To a server, its own
-        // suspend looks like a step of Redis's clock, which it has taken out.
+        // A max_hold runs on shard time, which may lose some time in a fault of Redis, until a server has
+        // noticed it. To a server, its own suspend looks like a step of Redis's clock.
         let is_recent = |(end, _): &(u64, u64)| end + 3 * SECOND >= belief.asked;
         let suspended: u64 =
             self.signals.suspends.borrow().iter().copied().filter(is_recent).map(|it| it.1).sum();
         if let Some(max_hold) = request.terms.max_hold
-            && self.signals.redis_last_struck.get() < belief.asked
+            && self.signals.redis_last_struck.get() + 3 * SECOND < belief.asked
             && deadline > belief.from + max_hold.as_micros() as u64 + suspended + 5 * MS
         {
             world.history.borrow_mut().violate(
