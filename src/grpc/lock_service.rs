@@ -91,6 +91,7 @@ impl Api {
 impl LockService for Api {
     async fn acquire(&self, request: Request<proto::AcquireRequest>) -> Answer<proto::AcquireResponse> {
         self.serve(&self.tallies.acquire, request, |caller, request| async move {
+            let _charged = self.locks.memory.open_call()?;
             let lease = self.report(self.take(&caller, request)?.await?);
             Ok(proto::AcquireResponse { lease: Some(self.lease_now(&lease, &caller)) })
         })
@@ -102,6 +103,7 @@ impl LockService for Api {
         request: Request<proto::AcquireAllRequest>,
     ) -> Answer<proto::AcquireAllResponse> {
         self.serve(&self.tallies.acquire_all, request, |caller, request| async move {
+            let _charged = self.locks.memory.open_call()?;
             let (requests, wait) = self.requests(&caller, &request)?;
             let processes = request.requests.iter().map(|request| caller.process_to_watch(request));
             let processes = processes.collect::<Result<Vec<_>>>()?;

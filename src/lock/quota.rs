@@ -12,6 +12,9 @@ use crate::model::{Error, Result};
 /// What an open stream takes, with its buffers.
 pub const STREAM_BYTES: usize = 24 << 10;
 
+/// The same for a unary call. One that waits for Redis has it before it is charged as a waiter.
+const CALL_BYTES: usize = 12 << 10;
+
 /// A limit on how many of something are open at once.
 pub struct Quota {
     what: &'static str,
@@ -45,6 +48,15 @@ pub struct Memory {
     reserve: AtomicUsize,
 }
 
+/// The charge for a unary call, which ends with it.
+pub struct OpenCall<'a>(&'a Memory);
+
+impl Drop for OpenCall<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.room.fetch_update(Relaxed, Relaxed, |room| room.checked_add(CALL_BYTES));
+    }
+}
+
 impl Default for Memory {
     fn default() -> Self {
         Self { room: usize::MAX.into(), reserve: 0.into() }
@@ -64,6 +76,10 @@ impl Memory {
     /// For new work.
     pub fn charge(&self, bytes: usize) -> Result<()> {
         self.take(bytes, self.reserve.load(Relaxed))
+    }
+
+    pub fn open_call(&self) -> Result<OpenCall<'_>> {
+        self.charge(CALL_BYTES).map(|()| OpenCall(self))
     }
 
     /// For what may be a renewal or a release.
@@ -86,4 +102,13 @@ impl Memory {
     pub fn check(&self) -> Result<()> {
         self.charge(1)
     }
+}
+
+#[test]
+fn a_burst_of_open_calls_is_refused_and_a_run_of_brief_ones_is_not() {
+    let memory = Memory::default();
+    memory.set_room(10 * CALL_BYTES, 0);
+    assert!((0..1000).all(|_| memory.open_call().is_ok()));
+    let open: Vec<_> = (0..1000).filter_map(|_| memory.open_call().ok()).collect();
+    assert_eq!(open.len(), 10);
 }
