@@ -60,13 +60,13 @@ pub fn rough(span: Duration) -> String {
     in_words(Duration::from_secs(span.as_secs()))
 }
 
-fn ago(then: Timestamp) -> String {
-    format!("{} ago", rough(time(Some(then)).elapsed().unwrap_or_default()))
+fn ago(then: SystemTime) -> String {
+    format!("{} ago", rough(then.elapsed().unwrap_or_default()))
 }
 
 fn since(timestamp: Option<Timestamp>) -> String {
     let then = time(timestamp);
-    format!("{} ({} ago)", humantime::format_rfc3339_seconds(then), rough(then.elapsed().unwrap_or_default()))
+    format!("{} ({})", humantime::format_rfc3339_seconds(then), ago(then))
 }
 
 pub fn word(constant: &str) -> String {
@@ -116,7 +116,7 @@ fn holder_row(holder: &Holder) -> [String; 8] {
         holder.fencing_token.to_string(),
         since(holder.acquire_time),
         rough(time(holder.expire_time).duration_since(SystemTime::now()).unwrap_or_default()),
-        holder.renew_time.map(ago).unwrap_or_default(),
+        holder.renew_time.map(|then| ago(time(Some(then)))).unwrap_or_default(),
         holder.server_id.clone(),
         labels.join(" "),
     ]
