@@ -49,9 +49,9 @@ pub struct Memory {
 }
 
 /// The charge for a unary call, which ends with it.
-pub struct OpenCall<'a>(&'a Memory);
+pub struct CallCharge<'a>(&'a Memory);
 
-impl Drop for OpenCall<'_> {
+impl Drop for CallCharge<'_> {
     fn drop(&mut self) {
         let _ = self.0.room.fetch_update(Relaxed, Relaxed, |room| room.checked_add(CALL_BYTES));
     }
@@ -78,8 +78,8 @@ impl Memory {
         self.take(bytes, self.reserve.load(Relaxed))
     }
 
-    pub fn open_call(&self) -> Result<OpenCall<'_>> {
-        self.charge(CALL_BYTES).map(|()| OpenCall(self))
+    pub fn open_call(&self) -> Result<CallCharge<'_>> {
+        self.charge(CALL_BYTES).map(|()| CallCharge(self))
     }
 
     /// For what may be a renewal or a release.
