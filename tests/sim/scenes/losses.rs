@@ -37,6 +37,19 @@ scenes! {
     Endpoint with 2: the_work_goes_on_after_its_deadline,
 }
 
+impl Stage {
+    /// The replica is promoted, and this host's resolver stays behind. Returns the old primary.
+    fn move_the_name_except_for(&self, host: usize) -> usize {
+        self.replicate();
+        let old = self.primary();
+        self.world.change(|network| {
+            network.cached[host] = Some(old);
+            network.deployment.promote(1 - old);
+        });
+        old
+    }
+}
+
 async fn a_primary_is_cut_off_with_one_server(stage: Stage) -> Option<()> {
     let held = stage.take(0, "job", GRACE).await?;
     stage.keep_renewing(0, &held);
@@ -286,12 +299,7 @@ async fn one_resolver_is_behind_and_nobody_can_mark(stage: Stage) -> Option<()> 
     let held = [stage.take(0, "here", GRACE).await?, stage.take(1, "there", GRACE).await?];
     stage.keep_renewing(0, &held[0]);
     stage.keep_renewing(1, &held[1]);
-    stage.replicate();
-    let old = stage.primary();
-    stage.world.change(|network| {
-        network.cached[0] = Some(old);
-        network.deployment.promote(1 - old);
-    });
+    stage.move_the_name_except_for(0);
     stage.heal(1);
     stage.link(1, |link| link.follows_only_names = true);
     stage.send_rival(1, "here", 60 * SECOND);
@@ -308,12 +316,7 @@ async fn a_newcomer_sees_the_move_and_then_a_loss(stage: Stage) -> Option<()> {
     stage.sleep(5 * SECOND).await;
     let held = stage.take(0, "job", GRACE).await?;
     stage.keep_renewing(0, &held);
-    stage.replicate();
-    let old = stage.primary();
-    stage.world.change(|network| {
-        network.cached[0] = Some(old);
-        network.deployment.promote(1 - old);
-    });
+    stage.move_the_name_except_for(0);
     stage.heal(1);
     stage.sleep(3 * SECOND).await;
     stage.flush();
@@ -331,12 +334,7 @@ async fn a_newcomers_resolver_is_behind(stage: Stage) -> Option<()> {
             stage.faults.stop(0).await;
         }
         stage.sleep(5 * SECOND).await;
-        stage.replicate();
-        let old = stage.primary();
-        stage.world.change(|network| {
-            network.cached[1] = Some(old);
-            network.deployment.promote(1 - old);
-        });
+        let old = stage.move_the_name_except_for(1);
         stage.heal(0);
         stage.sleep(10 * SECOND).await;
         stage.heal(1);
